@@ -83,8 +83,8 @@ static Status build(AudioFile *file, AudioIndex *index) {
 
 /* ---- Remembering ---- */
 
-/* An hour of packets takes 70 kB. A smaller file is indexed again at little cost. */
-enum { LEAST_FILE_BYTES = 128 << 10, MOST_REMEMBERED_BYTES = 256 << 20, BUILD_LOCKS = 64 };
+/* An hour takes 90 kB, or 600 with a packet table. A smaller file is indexed again at little cost. */
+enum { LEAST_FILE_BYTES = 128 << 10, MOST_REMEMBERED_BYTES = 1 << 30, BUILD_LOCKS = 64 };
 
 typedef struct {
     uint64_t stamp;
@@ -107,9 +107,11 @@ static void forget(void *entry) {
 
 static AudioIndex copy_index(const AudioIndex *index) {
     size_t parts = index->parts.count, points = index->points.count;
-    return (AudioIndex){
+    AudioIndex copy = {
         .parts = {memory_copy(index->parts.items, parts * sizeof(AudioPart)), parts, parts},
         .points = {points ? memory_copy(index->points.items, points * sizeof(SeekPoint)) : NULL, points, points}};
+    if (index->tables.size) buffer_append(&copy.tables, index->tables.data, index->tables.size);
+    return copy;
 }
 
 static bool recall(uint64_t stamp, AudioIndex *index) {
@@ -129,8 +131,8 @@ static void remember(uint64_t stamp, const AudioIndex *index) {
         remembered = NULL;
         remembered_bytes = 0;
     }
-    remembered_bytes +=
-        sizeof *entry + index->parts.count * sizeof(AudioPart) + index->points.count * sizeof(SeekPoint);
+    remembered_bytes += sizeof *entry + index->parts.count * sizeof(AudioPart) +
+                        index->points.count * sizeof(SeekPoint) + index->tables.size;
     memory_required(tsearch(entry, &remembered, compare_stamps));
     pthread_mutex_unlock(&lock);
 }

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "base/memory.h"
+#include "base/buffer.h"
 
 /* A packet from which decoding can start. Its own samples are lost, and those of the next second may be wrong. */
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
     int64_t byte;    /* from the start of the part */
     int64_t time;    /* its timestamp */
     int64_t cluster; /* in Matroska, the byte at which its cluster starts */
+    size_t entry;    /* its place in the part's packet table, if that has one */
 } SeekPoint;
 
 enum { SEEK_POINT_SECONDS = 2 };
@@ -32,12 +33,14 @@ typedef struct {
     int packet_samples; /* 0 unless it is the same for all */
     bool has_other_tracks;
     size_t first_point, point_count;
+    size_t table_start, table_bytes; /* see packet_table.h; no bytes, no table */
 } AudioPart;
 
 /* {0} is empty. */
 typedef struct {
     LIST(AudioPart) parts;
     LIST(SeekPoint) points;
+    Buffer tables;
 } AudioIndex;
 
 /* Keeps the point if the part's last is far enough back. The part is the one that the index gets next. */
@@ -52,6 +55,7 @@ static inline void audio_index_offer(AudioIndex *index, AudioPart *part, SeekPoi
 static inline void audio_index_free(AudioIndex *index) {
     free(index->parts.items);
     free(index->points.items);
+    free(index->tables.data);
 }
 
 /* What to read of a part. */

@@ -406,7 +406,8 @@ static void a_late_clip_reads_little_of_a_long_file(void **state) {
         int64_t first = probe(path).length - RATE;
         long long before = bytes_read_so_far();
         free(read_span((AudioSpan){path, first, RATE, RATE}).items);
-        assert_in_range(bytes_read_so_far() - before, 1, file.st_size / 5);
+        /* An MP4's own table of packets, which is over a hundredth of it, is not read again. */
+        assert_in_range(bytes_read_so_far() - before, 1, file.st_size / (strstr(path, ".m4a") ? 50 : 5));
     }
 }
 

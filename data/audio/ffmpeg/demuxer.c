@@ -154,6 +154,8 @@ int demuxer_next(Demuxer *d, AVPacket *packet) {
 
 bool demuxer_has_exact_times(const Demuxer *d) { return formats[d->format].seek == SEEK_BY_TIME; }
 
+bool demuxer_lists_all_packets(const Demuxer *d) { return formats[d->format].seek == SEEK_BY_TIME; }
+
 double demuxer_first_second(Demuxer *d, AVPacket *packet) {
     enum { FIRST_PACKETS = 64 }; /* tracks are interleaved, and pictures are stored out of order */
     for (unsigned i = 0; i < d->context->nb_streams; i++) d->context->streams[i]->discard = AVDISCARD_NONE;

@@ -25,6 +25,8 @@ void demuxer_close(Demuxer *demuxer);
 int demuxer_next(Demuxer *demuxer, AVPacket *packet);
 /* Whether its timestamps count every sample, so that they say where the sound starts and ends. */
 bool demuxer_has_exact_times(const Demuxer *demuxer);
+/* Whether opening the container takes time and memory for each packet in it. */
+bool demuxer_lists_all_packets(const Demuxer *demuxer);
 
 /* Whether the container times its packets, rather than play one after the other. */
 bool demuxer_has_clock(const AudioPart *part);

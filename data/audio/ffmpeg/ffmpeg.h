@@ -10,7 +10,7 @@
 /* clang-format off */
 #define FFMPEG_FUNCTIONS(F) \
     F(av_add_index_entry) F(av_dict_get) F(av_find_input_format) F(av_frame_alloc) F(av_frame_free) F(av_free) \
-    F(av_log_set_callback) \
+    F(av_log_set_callback) F(av_mallocz) \
     F(av_malloc) F(av_new_packet) F(av_packet_alloc) F(av_packet_free) F(av_packet_get_side_data) F(av_packet_unref) \
     F(av_probe_input_buffer2) F(av_read_frame) F(av_rescale_q) F(av_sample_fmt_is_planar) F(av_seek_frame) \
     F(avcodec_alloc_context3) F(avcodec_find_decoder) F(avcodec_find_decoder_by_name) F(avcodec_free_context) \

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/audio/ffmpeg/demuxer.h"
+#include "data/audio/ffmpeg/packet_table.h"
 #include "data/audio/mpeg.h"
 
 /* After a seek: enough for MP3's bit reservoir to fill, and for the filters of the speech codecs to settle. */
@@ -12,6 +13,7 @@ typedef struct {
     AudioPart part;
     MpegCursor cursor; /* PART_MPEG */
     Demuxer demuxer;   /* PART_DEMUXED */
+    TableReader table; /* in its place, to read a part that has a table */
     AVCodecContext *codec;
     AVPacket *packet;
     AVFrame *frame;
@@ -20,10 +22,14 @@ typedef struct {
     double first_second; /* the timestamp at which that clock starts */
 } PacketDecoder;
 
+static bool reads_table(const PacketDecoder *d) { return d->table.table.size; }
+
 static Status open_codec(PacketDecoder *d, AudioFile *file) {
     static const enum AVCodecID layers[] = {AV_CODEC_ID_MP1, AV_CODEC_ID_MP2, AV_CODEC_ID_MP3};
     const AVCodecParameters *stated = d->demuxer.track ? d->demuxer.track->codecpar : NULL;
-    enum AVCodecID id = stated ? stated->codec_id : layers[mpeg_layer(d->part.format) - 1];
+    enum AVCodecID id = stated           ? stated->codec_id
+                        : reads_table(d) ? AV_CODEC_ID_AAC
+                                         : layers[mpeg_layer(d->part.format) - 1];
     /* FFmpeg's own Opus decoder holds samples back, so its output does not follow from the packet. */
     const AVCodec *codec =
         id == AV_CODEC_ID_OPUS ? ffmpeg.avcodec_find_decoder_by_name("libopus") : ffmpeg.avcodec_find_decoder(id);
@@ -31,21 +37,25 @@ static Status open_codec(PacketDecoder *d, AudioFile *file) {
         return audio_file_unreadable(file, "there is no decoder for its codec (%s)", ffmpeg.avcodec_get_name(id));
     d->codec = memory_required(ffmpeg.avcodec_alloc_context3(codec));
     if (stated && ffmpeg.avcodec_parameters_to_context(d->codec, stated) < 0) memory_exhausted(0);
+    if (reads_table(d)) table_reader_configure(&d->table, d->codec);
     d->codec->flags2 |= AV_CODEC_FLAG2_SKIP_MANUAL;
     d->codec->request_sample_fmt = id == AV_CODEC_ID_OPUS ? AV_SAMPLE_FMT_FLT : AV_SAMPLE_FMT_NONE;
     if (ffmpeg.avcodec_open2(d->codec, codec, NULL) == 0) return ST_OK;
     return audio_file_unreadable(file, "the decoder for %s refuses its settings", ffmpeg.avcodec_get_name(id));
 }
 
-/* Call close_decoder whatever the status. */
-static Status open_decoder(PacketDecoder *d, AudioFile *file, const AudioPart *part) {
+/* Call close_decoder whatever the status. Without the index, it opens the container. */
+static Status open_decoder(PacketDecoder *d, AudioFile *file, const AudioPart *part, const AudioIndex *index) {
     *d = (PacketDecoder){
         .part = *part,
         .cursor = {.file = file, .at = part->first, .end = part->first + part->bytes, .kind = part->format}};
     TRY(ffmpeg_load(file));
     d->packet = memory_required(ffmpeg.av_packet_alloc());
     d->frame = memory_required(ffmpeg.av_frame_alloc());
-    if (part->kind == PART_DEMUXED) TRY(demuxer_open(&d->demuxer, file, part));
+    if (index && part->table_bytes)
+        d->table = table_reader(file, index, part);
+    else if (part->kind == PART_DEMUXED)
+        TRY(demuxer_open(&d->demuxer, file, part));
     return open_codec(d, file);
 }
 
@@ -59,6 +69,7 @@ static void close_decoder(PacketDecoder *d) {
 
 /* As demuxer_next. */
 static int next_packet(PacketDecoder *d) {
+    if (reads_table(d)) return table_reader_next(&d->table, d->packet);
     if (d->part.kind == PART_DEMUXED) return demuxer_next(&d->demuxer, d->packet);
     MpegFrame frame;
     if (!mpeg_next_frame(&d->cursor, &frame)) return AVERROR_EOF;
@@ -191,8 +202,9 @@ static void mark_clock(const PacketDecoder *d, int64_t start) {
 
 static Status count_packets(PacketDecoder *d, AudioFile *file, AudioIndex *index) {
     AudioPart *part = &d->part;
-    int64_t end = 0, last_byte = -1;
+    int64_t end = 0, last_byte = -1, next_byte = 0;
     int result, settings = 0;
+    if (demuxer_lists_all_packets(&d->demuxer)) packet_table_begin(index, part, d->demuxer.track->codecpar);
     for (int64_t number = 0; (result = next_packet(d)) == 0; number++) {
         int64_t start = d->position;
         /* Decoding is what costs, and the usual codecs need it only where their settings may have changed. */
@@ -206,9 +218,11 @@ static Status count_packets(PacketDecoder *d, AudioFile *file, AudioIndex *index
         if (number == 0 && is_aac) part->packet_samples = (int)d->position;
         if (!(d->packet->flags & AV_PKT_FLAG_DISCARD)) end = d->position - encoder_padding(d, d->position - start);
         if (d->clock) mark_clock(d, start);
+        size_t entry = packet_table_add(index, part, d->packet, next_byte);
+        next_byte = d->packet->pos + d->packet->size;
         /* Packets that share a block have one place, which leads to the first of them. */
         if (d->packet->pos > last_byte && part->rate) {
-            SeekPoint point = {.sample = d->position, .number = number};
+            SeekPoint point = {.sample = d->position, .number = number, .entry = entry};
             demuxer_locate(&d->demuxer, d->packet, &point);
             audio_index_offer(index, part, point);
             last_byte = point.byte;
@@ -227,7 +241,7 @@ static Status count_packets(PacketDecoder *d, AudioFile *file, AudioIndex *index
 
 Status packets_index(AudioFile *file, AudioPart part, AudioIndex *index) {
     PacketDecoder d;
-    Status status = open_decoder(&d, file, &part);
+    Status status = open_decoder(&d, file, &part, NULL);
     if (status == ST_OK) status = count_packets(&d, file, index);
     close_decoder(&d);
     return status;
@@ -236,13 +250,13 @@ Status packets_index(AudioFile *file, AudioPart part, AudioIndex *index) {
 Status packets_clock(AudioFile *file, const AudioPart *part, AudioClock *clock) {
     if (part->kind != PART_DEMUXED || !demuxer_has_clock(part)) return ST_OK;
     PacketDecoder d;
-    Status status = open_decoder(&d, file, part);
+    Status status = open_decoder(&d, file, part, NULL);
     double first_second = status == ST_OK ? demuxer_first_second(&d.demuxer, d.packet) : 0;
     close_decoder(&d);
     TRY(status);
 
     AudioIndex unused = {0};
-    status = open_decoder(&d, file, &(AudioPart){part->kind, part->format, part->first, part->bytes});
+    status = open_decoder(&d, file, &(AudioPart){part->kind, part->format, part->first, part->bytes}, NULL);
     d.clock = clock;
     d.first_second = first_second;
     if (status == ST_OK) status = count_packets(&d, file, &unused);
@@ -262,7 +276,8 @@ static bool seek_before(PacketDecoder *d, const AudioIndex *index, int64_t sampl
     }
     if (!point) return true;
     d->cursor.at = d->part.first + point->byte;
-    if (d->part.kind == PART_MPEG ? next_packet(d) != 0 : !demuxer_seek(&d->demuxer, point, d->packet)) return false;
+    if (reads_table(d)) table_reader_seek(&d->table, point);
+    if (d->demuxer.track ? !demuxer_seek(&d->demuxer, point, d->packet) : next_packet(d) != 0) return false;
     decode_packet(d, &(PartRequest){0});
     d->position = point->sample;
     return true;
@@ -283,7 +298,7 @@ static Status decode_request(PacketDecoder *d, AudioFile *file, const AudioIndex
 
 Status packets_read(AudioFile *file, const AudioIndex *index, const AudioPart *part, const PartRequest *request) {
     PacketDecoder d;
-    Status status = open_decoder(&d, file, part);
+    Status status = open_decoder(&d, file, part, index);
     if (status == ST_OK) status = decode_request(&d, file, index, request);
     close_decoder(&d);
     return status;
