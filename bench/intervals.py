@@ -8,20 +8,11 @@ It needs SciPy, and references that are scored as they are written.
 
 import json
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from levenshtein import edit_distance
 from scipy.stats import bootstrap
-
-
-def distance(a: Sequence[str], b: Sequence[str]) -> int:
-    row = list(range(len(b) + 1))
-    for i, x in enumerate(a, 1):
-        above, row = row, [i]
-        for j, y in enumerate(b):
-            row.append(min(above[j] + (x != y), above[j + 1] + 1, row[j] + 1))
-    return row[-1]
 
 
 def difference(first: Any, second: Any, lengths: Any, axis: int = -1) -> Any:
@@ -36,7 +27,7 @@ def main() -> None:
         for line in lines:
             words = [line[key].split() for key in ("text", "pred_text", "pred_text_2")]
             text, first, second = words if measure == "wer" else map(" ".join, words)
-            columns.append((distance(text, first), distance(text, second), len(text)))
+            columns.append((edit_distance(text, first), edit_distance(text, second), len(text)))
         data = tuple(zip(*columns, strict=True))
         result = bootstrap(data, difference, paired=True, method="percentile", n_resamples=100_000, batch=5000, rng=1)
         low, high = result.confidence_interval

@@ -24,6 +24,7 @@ from pathlib import Path
 from typing import Any
 
 import soundfile
+from levenshtein import edit_distance
 
 ASRTRAIN = os.environ.get("ASRTRAIN", str(Path(__file__).resolve().parents[1] / "build/asrtrain"))
 THREADS = int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0))))
@@ -106,15 +107,6 @@ def audio_paths(manifest: Path) -> list[str]:
 
 def plain_words(text: str) -> list[str]:
     return "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text.lower().replace("'", "")).split()
-
-
-def edit_distance(a: Sequence[str], b: Sequence[str]) -> int:
-    row = list(range(len(b) + 1))
-    for i, x in enumerate(a, 1):
-        diagonal, row[0] = row[0], i
-        for j, y in enumerate(b, 1):
-            diagonal, row[j] = row[j], min(row[j] + 1, row[j - 1] + 1, diagonal + (x != y))
-    return row[-1]
 
 
 def error_rate(references: list[str], texts: list[str], units: Callable[[list[str]], Sequence[str]]) -> float:

@@ -25,7 +25,7 @@ typedef struct {
     bool lists_on_stdout;
     /* Of the recording in hand. */
     Dataset parts; /* borrows all but its utterances */
-    Hearing hearing;
+    FirstPass first_pass;
     SpeltText text;
     Matching matching;
     Status unreadable;
@@ -146,9 +146,10 @@ static void write_clips(Cutter *c) {
 
 /* ---- One recording ---- */
 
-static Status keep_piece(void *context, int32_t part, const HeardPiece *piece, const Decoded *decoded, Report *report) {
+static Status keep_piece(void *context, int32_t part, const PieceInContext *piece, const Decoded *decoded,
+                         Report *report) {
     Cutter *c = context;
-    return hearing_add(&c->hearing, start_of(&c->parts.utterances[part]), piece, decoded, report);
+    return first_pass_add(&c->first_pass, start_of(&c->parts.utterances[part]), piece, decoded, report);
 }
 
 static Status show_progress(void *context, const Recognition *result, Report *report) {
@@ -202,20 +203,20 @@ static Status cut_recording(Cutter *c, Recording r, Report *report) {
     Status status = recognise(&c->engine, &request, report);
     console_aside_end();
     TRY(status);
-    TRY(matching_find(&c->matching, &c->hearing, &c->text, c->aligner, report));
+    TRY(matching_find(&c->matching, &c->first_pass, &c->text, c->aligner, report));
     write_clips(c);
     return ST_OK;
 }
 
 static Status take_recording(Cutter *c, Recording r, Report *report) {
     c->parts = (Dataset){.utterances = NEW(Utterance, r.count), .manifests = c->dataset.manifests};
-    c->hearing = (Hearing){.engine = &c->engine};
+    c->first_pass = (FirstPass){.engine = &c->engine};
     c->text = (SpeltText){.vocabulary = c->engine.job.vocabulary, .rules = &c->rules};
     c->matching = (Matching){0};
     Status status = cut_recording(c, r, report);
     matching_free(&c->matching);
     spelt_text_free(&c->text);
-    hearing_clear(&c->hearing);
+    first_pass_clear(&c->first_pass);
     free(c->parts.utterances);
     return status;
 }

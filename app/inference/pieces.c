@@ -98,7 +98,7 @@ static Status cut_next_window(PieceReader *r, Report *report) {
     return ST_OK;
 }
 
-static Status add_features(PieceReader *r, HeardPiece *piece, int32_t end, FloatList *features, Report *report) {
+static Status add_features(PieceReader *r, PieceInContext *piece, int32_t end, FloatList *features, Report *report) {
     const FeatureConfig *config = featurizer_config(r->featurizer);
     Samples *samples = &r->reader.samples;
     int64_t first = sample_at(r, piece->start);
@@ -114,8 +114,8 @@ static Status add_features(PieceReader *r, HeardPiece *piece, int32_t end, Float
     return ST_OK;
 }
 
-Status piece_reader_next(PieceReader *r, HeardPiece *piece, FloatList *features, Report *report) {
-    *piece = (HeardPiece){0};
+Status piece_reader_next(PieceReader *r, PieceInContext *piece, FloatList *features, Report *report) {
+    *piece = (PieceInContext){0};
     while (r->given == r->pieces.count && r->rest.start < r->end) TRY(cut_next_window(r, report));
     if (r->given == r->pieces.count) return ST_OK;
     AudioPiece *own = &piece->own;

@@ -13,7 +13,7 @@ typedef struct {
     int32_t start;       /* of what the model hears, which at a seam is more than its own */
     int32_t frames;      /* of features */
     SpeechPauses pauses; /* inside it; the caller frees the items */
-} HeardPiece;
+} PieceInContext;
 
 typedef struct PieceReader PieceReader;
 
@@ -21,4 +21,4 @@ typedef struct PieceReader PieceReader;
 PieceReader *piece_reader_new(const Engine *e, const AudioSpan *span, Location at);
 void piece_reader_free(PieceReader *r);
 /* Appends the next piece's features. After the last, it gives one with no frames. */
-Status piece_reader_next(PieceReader *r, HeardPiece *piece, FloatList *features, Report *report);
+Status piece_reader_next(PieceReader *r, PieceInContext *piece, FloatList *features, Report *report);

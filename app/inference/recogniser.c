@@ -15,7 +15,7 @@ typedef struct {
     Engine *engine;
     const RecognitionRequest *request;
     BatchSource *batches;
-    Listener listener;
+    BatchInference inference;
     int64_t batch_frames;
     int32_t next;         /* utterance to submit */
     int64_t frames_ahead; /* submitted, and not yet received */
@@ -99,13 +99,13 @@ static float *reverse_features(const ModelBatch *batch, size_t mels) {
     return reversed.items;
 }
 
-static Status listen_to_clips(Recogniser *s, ModelBatch batch, Report *report) {
+static Status decode_clips(Recogniser *s, ModelBatch batch, Report *report) {
     bool any_loss = false;
     for (int i = 0; i < batch.count; i++) any_loss |= wants_loss(s, batch.ids[i]);
     float *reversed = NULL;
     if (s->request->backwards)
         batch.features = reversed = reverse_features(&batch, s->engine->model->config.encoder.feat_in);
-    Status status = listener_run(&s->listener, &batch, any_loss, report);
+    Status status = batch_inference_run(&s->inference, &batch, any_loss, report);
     free(reversed);
     return status;
 }
@@ -119,9 +119,9 @@ static void set_loss(const Recogniser *s, const int32_t *tokens, const Decoded *
 
 static Status run_clips(Recogniser *s, const ModelBatch *batch, Report *report) {
     const RecognitionRequest *r = s->request;
-    TRY(listen_to_clips(s, *batch, report));
+    TRY(decode_clips(s, *batch, report));
     for (int i = 0, first_token = 0; i < batch->count; first_token += batch->token_counts[i++]) {
-        const Decoded *decoded = &s->listener.results.items[i];
+        const Decoded *decoded = &s->inference.results.items[i];
         Recognition result = begin_result(s, batch->ids[i]);
         result.first_second = batch_source_trimmed(s->batches, i);
         result.frames = decoded->rows;
@@ -176,13 +176,13 @@ typedef struct {
     bool is_read;
     size_t last_piece; /* the first token that the last piece gave */
     /* The next batch. */
-    LIST(HeardPiece) pieces;
+    LIST(PieceInContext) pieces;
     FloatList features;
 } Recording;
 
 static Status read_pieces(const Recogniser *s, Recording *c, Report *report) {
     for (int64_t frames = 0; frames < s->batch_frames && !c->is_read;) {
-        HeardPiece piece;
+        PieceInContext piece;
         TRY(piece_reader_next(c->reader, &piece, &c->features, report));
         c->is_read = !piece.frames;
         frames += piece.frames;
@@ -196,7 +196,7 @@ static void clear_pieces(Recording *c) {
     c->pieces.count = c->features.count = 0;
 }
 
-static Status listen_to_pieces(Recogniser *s, const Recording *c, Report *report) {
+static Status decode_pieces(Recogniser *s, const Recording *c, Report *report) {
     const Settings *settings = &s->engine->job.settings;
     int count = (int)c->pieces.count;
     int32_t *ids = NEW(int32_t, 4 * (size_t)count), *frames = ids + count, *prompts = frames + count;
@@ -211,12 +211,12 @@ static Status listen_to_pieces(Recogniser *s, const Recording *c, Report *report
                         .token_counts = prompts + count,
                         .features = c->features.items,
                         .prompts = prompts};
-    Status status = listener_run(&s->listener, &batch, false, report);
+    Status status = batch_inference_run(&s->inference, &batch, false, report);
     free(ids);
     return status;
 }
 
-static void join_piece(const Model *model, Recording *c, const HeardPiece *piece, const Decoded *decoded) {
+static void join_piece(const Model *model, Recording *c, const PieceInContext *piece, const Decoded *decoded) {
     Recognition *r = &c->result;
     double start = tick_seconds(piece->own.start), end = fmin(tick_seconds(piece->own.end), r->last_second);
     Join join = {.first_frame = (int32_t)lround(tick_seconds(piece->start) / r->frame_seconds),
@@ -237,21 +237,21 @@ static void join_piece(const Model *model, Recording *c, const HeardPiece *piece
 }
 
 /* What a read reports goes to `why`. */
-static Status hear_recording(Recogniser *s, Recording *c, Report *why, Report *report) {
+static Status decode_recording(Recogniser *s, Recording *c, Report *why, Report *report) {
     const RecognitionRequest *r = s->request;
     int32_t utterance = c->result.utterance;
     if (wants_loss(s, utterance) && c->result.last_second <= LOSS_SECONDS_LIMIT) {
         ModelBatch whole;
         TRY(read_alone(s, utterance, &whole, why));
-        TRY(listen_to_clips(s, whole, report));
-        set_loss(s, whole.tokens, s->listener.results.items, &c->result);
+        TRY(decode_clips(s, whole, report));
+        set_loss(s, whole.tokens, s->inference.results.items, &c->result);
     }
     for (; !c->is_read; clear_pieces(c)) {
         TRY(read_pieces(s, c, why));
         if (!c->pieces.count) break;
-        TRY(listen_to_pieces(s, c, report));
+        TRY(decode_pieces(s, c, report));
         for (size_t i = 0; i < c->pieces.count; i++) {
-            const Decoded *decoded = &s->listener.results.items[i];
+            const Decoded *decoded = &s->inference.results.items[i];
             if (r->on_frames) TRY(r->on_frames(r->context, utterance, &c->pieces.items[i], decoded, report));
             join_piece(s->engine->model, c, &c->pieces.items[i], decoded);
         }
@@ -268,7 +268,7 @@ static Status run_next_recording(Recogniser *s, Report *report) {
                                               dataset_location(s->request->dataset, utterance))};
     LIST_RESERVE(&c.result.transcript, 1);
     Report why = {0};
-    Status status = hear_recording(s, &c, &why, report);
+    Status status = decode_recording(s, &c, &why, report);
     clear_pieces(&c);
     free(c.pieces.items);
     free(c.features.items);
@@ -291,17 +291,17 @@ Status recognise(Engine *e, const RecognitionRequest *request, Report *report) {
                     .next = request->first};
     if (!s.batches) return report->status;
     if (request->batch_frames) s.batch_frames = MIN(s.batch_frames, request->batch_frames);
-    s.listener = (Listener){.engine = e,
-                            .dataset = request->dataset,
-                            .decoder = decoder_new(e->model, e->scorers),
-                            .confidence = request->with_confidence ? networks_new(e->model, 1, true) : NULL,
-                            .streaming = request->streaming};
+    s.inference = (BatchInference){.engine = e,
+                                   .dataset = request->dataset,
+                                   .decoder = decoder_new(e->model, e->scorers),
+                                   .confidence = request->with_confidence ? networks_new(e->model, 1, true) : NULL,
+                                   .streaming = request->streaming};
     Status status = ST_OK;
     while (status == ST_OK && (s.next < request->end || batch_source_pending(s.batches))) {
         prefetch(&s);
         status = batch_source_pending(s.batches) ? run_next_batch(&s, report) : run_next_recording(&s, report);
     }
-    listener_free(&s.listener);
+    batch_inference_free(&s.inference);
     batch_source_free(s.batches);
     return status;
 }

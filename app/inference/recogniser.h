@@ -2,8 +2,8 @@
  * text goes through here. A clip that is too long for the model is heard in pieces, in constant memory. */
 #pragma once
 
+#include "app/inference/batch_inference.h"
 #include "app/inference/frame_cache.h"
-#include "app/inference/listener.h"
 #include "app/inference/pieces.h"
 
 /* A stretch of a clip, in seconds, that could be a clip of its own. It has the tokens up to the next one's first. */
@@ -55,7 +55,7 @@ typedef struct {
     /* Called for each utterance in turn and, for one in pieces, also after each batch of them. An error ends all. */
     Status (*on_result)(void *context, const Recognition *result, Report *report);
     /* If not NULL, called before that for each piece, or with a NULL piece for a whole clip. */
-    Status (*on_frames)(void *context, int32_t utterance, const HeardPiece *piece, const Decoded *decoded,
+    Status (*on_frames)(void *context, int32_t utterance, const PieceInContext *piece, const Decoded *decoded,
                         Report *report);
     /* If not NULL, audio that cannot be read ends nothing. This is called in place of the utterance's result. */
     void (*on_bad_audio)(void *context, int32_t utterance, Report *why);

@@ -35,7 +35,7 @@ typedef struct {
 } Way;
 
 typedef struct {
-    Hearing *hearing;
+    FirstPass *first_pass;
     const SpeltText *text;
     Aligner *aligner;
     int32_t words;
@@ -52,18 +52,18 @@ typedef struct {
 } Matcher;
 
 /* The frame in the middle of a pause. */
-static int32_t pause_frame(const Hearing *h, const KeptPiece *p, const SpeechPause *pause) {
+static int32_t pause_frame(const FirstPass *pass, const KeptPiece *p, const SpeechPause *pause) {
     double second = p->origin + tick_seconds(pause->start + pause->end) / 2;
-    return MIN(MAX((int32_t)lround((second - p->first_second) / hearing_frame_seconds(h)), 0), p->rows);
+    return MIN(MAX((int32_t)lround((second - p->first_second) / first_pass_frame_seconds(pass)), 0), p->rows);
 }
 
 static Status start_piece(Matcher *m, const KeptPiece *p, float bonus, float beam, float skip_cost, Report *report) {
-    TRY(kept_frames_load(&m->hearing->frames, p->first_row, p->rows, report));
+    TRY(kept_frames_load(&m->first_pass->frames, p->first_row, p->rows, report));
     m->phrase_ends.count = 0;
     for (size_t i = 0; i < p->pauses.count; i++)
-        LIST_PUSH(&m->phrase_ends, pause_frame(m->hearing, p, &p->pauses.items[i]));
+        LIST_PUSH(&m->phrase_ends, pause_frame(m->first_pass, p, &p->pauses.items[i]));
     LIST_PUSH(&m->phrase_ends, p->rows);
-    aligner_start(m->aligner, (ForcedAudio){.encoded = &m->hearing->frames.loaded,
+    aligner_start(m->aligner, (ForcedAudio){.encoded = &m->first_pass->frames.loaded,
                                             .phrase_ends = m->phrase_ends.items,
                                             .phrases = (int)m->phrase_ends.count,
                                             .loose_start = p->loose_start,
@@ -82,10 +82,10 @@ static void add_wrong_text(const SpeltText *text, int32_t word, int32_t count, T
 }
 
 static Status calibrate(Matcher *m, Report *report) {
-    size_t pieces = m->hearing->pieces.count, count = 0;
+    size_t pieces = m->first_pass->pieces.count, count = 0;
     float costs[PIECES_TO_CALIBRATE];
     for (size_t i = 0; i < PIECES_TO_CALIBRATE; i++) {
-        const KeptPiece *p = &m->hearing->pieces.items[i * pieces / PIECES_TO_CALIBRATE];
+        const KeptPiece *p = &m->first_pass->pieces.items[i * pieces / PIECES_TO_CALIBRATE];
         TRY(start_piece(m, p, 0, INFINITY, INFINITY, report));
         TokenIds wrong = {0};
         size_t share = (7 * i + PIECES_TO_CALIBRATE / 2) % PIECES_TO_CALIBRATE;
@@ -148,7 +148,7 @@ static Status try_start(Matcher *m, int32_t piece, int32_t word, Report *report)
     Way way = way_to(m, word);
     ForcedText text = spelt_from(m->text, word);
     int32_t first = (int32_t)m->text->tokens.count - text.count;
-    text.count = MIN(text.count, MOST_TOKENS_ON_A_FRAME * m->hearing->pieces.items[piece].rows);
+    text.count = MIN(text.count, MOST_TOKENS_ON_A_FRAME * m->first_pass->pieces.items[piece].rows);
     /* A start that lies far behind the best gets its chance too: the best may have gone astray. */
     float entry = (float)fmax(way.score - m->top, -WORD_SKIP_COST), best = entry;
     TRY(aligner_run(m->aligner, text, entry, report));
@@ -186,7 +186,7 @@ static bool is_settled(const Matcher *m, size_t first_step, Anchor anchor) {
 }
 
 static Status match_piece(Matcher *m, int32_t piece, Anchor anchor, Report *report) {
-    TRY(start_piece(m, &m->hearing->pieces.items[piece], m->bonus, BEAM, PHRASE_SKIP_COST, report));
+    TRY(start_piece(m, &m->first_pass->pieces.items[piece], m->bonus, BEAM, PHRASE_SKIP_COST, report));
     size_t first_step = m->steps.count;
     m->tried.count = 0;
     int32_t next = best_way(m, 0, m->words + 1);
@@ -213,18 +213,18 @@ static Status match_piece(Matcher *m, int32_t piece, Anchor anchor, Report *repo
 /* ---- From the best steps to matches ---- */
 
 /* Where the phrase that starts or ends on that frame does so. */
-static double phrase_edge(const Hearing *h, const KeptPiece *p, int32_t frame, bool is_start) {
+static double phrase_edge(const FirstPass *pass, const KeptPiece *p, int32_t frame, bool is_start) {
     int32_t tick = is_start ? p->ticks.start : p->ticks.end;
     for (size_t i = 0; i < p->pauses.count && frame > 0 && frame < p->rows; i++)
-        if (pause_frame(h, p, &p->pauses.items[i]) == frame)
+        if (pause_frame(pass, p, &p->pauses.items[i]) == frame)
             tick = is_start ? p->pauses.items[i].end : p->pauses.items[i].start;
     return p->origin + tick_seconds(tick);
 }
 
-static Match match_of(const Hearing *h, const KeptPiece *p, int32_t start, int32_t end, int32_t word) {
+static Match match_of(const FirstPass *pass, const KeptPiece *p, int32_t start, int32_t end, int32_t word) {
     return (Match){.piece = p,
-                   .start = phrase_edge(h, p, start, true),
-                   .end = phrase_edge(h, p, end, false),
+                   .start = phrase_edge(pass, p, start, true),
+                   .end = phrase_edge(pass, p, end, false),
                    .first_word = word,
                    .end_word = word,
                    .starts_at_seam = start == 0 && p->ticks.starts_at_seam,
@@ -243,8 +243,9 @@ static void take_words(const Matcher *m, const ForcedArc *arcs, size_t count, in
         WordTime *time = &times[match->end_word - 1];
         int32_t opening = (int32_t)m->text->tokens.count - spelt_from(m->text, match->end_word - 1).count;
         if (arc->kind == ARC_TOKEN && place == opening)
-            time->start = match->piece->first_second + arc->start * hearing_frame_seconds(m->hearing);
-        time->end = match->piece->first_second + MAX(arc->end, arc->start + 1) * hearing_frame_seconds(m->hearing);
+            time->start = match->piece->first_second + arc->start * first_pass_frame_seconds(m->first_pass);
+        time->end =
+            match->piece->first_second + MAX(arc->end, arc->start + 1) * first_pass_frame_seconds(m->first_pass);
     }
     match->fits = match->tokens && match->cost < m->bonus * (float)match->tokens;
     match->faults[FAULT_STRETCH] = worst_stretch(arcs, count, m->bonus);
@@ -253,11 +254,11 @@ static void take_words(const Matcher *m, const ForcedArc *arcs, size_t count, in
 
 /* A step is one match, but for the phrases that it passes over. */
 static void add_matches(const Matcher *m, const MatchStep *step, Matching *result) {
-    const KeptPiece *p = &m->hearing->pieces.items[step->piece];
+    const KeptPiece *p = &m->first_pass->pieces.items[step->piece];
     int32_t word = step->first_word, token = (int32_t)m->text->tokens.count - spelt_from(m->text, word).count;
     for (const ForcedArc *arc = step->path.items, *end = arc + step->path.count, *next; arc < end; arc = next) {
         for (next = arc; next < end && (next->kind == ARC_SKIP) == (arc->kind == ARC_SKIP);) next++;
-        Match match = match_of(m->hearing, p, arc->start, next[-1].end, word);
+        Match match = match_of(m->first_pass, p, arc->start, next[-1].end, word);
         if (arc->kind != ARC_SKIP) take_words(m, arc, next - arc, token, &match, result->times);
         match.fits &= next[-1].end > arc->start;
         word = match.end_word;
@@ -267,18 +268,18 @@ static void add_matches(const Matcher *m, const MatchStep *step, Matching *resul
 }
 
 static void trace_back(const Matcher *m, Matching *result) {
-    size_t pieces = m->hearing->pieces.count;
+    size_t pieces = m->first_pass->pieces.count;
     const MatchStep **chosen = NEW(const MatchStep *, pieces + 1);
     for (int32_t i = way_to(m, m->words).step; i >= 0; i = m->steps.items[i].previous)
         chosen[m->steps.items[i].piece] = &m->steps.items[i];
     int32_t word = 0;
     for (size_t i = 0; i < pieces; i++) {
-        const KeptPiece *p = &m->hearing->pieces.items[i];
+        const KeptPiece *p = &m->first_pass->pieces.items[i];
         if (chosen[i]) {
             add_matches(m, chosen[i], result);
             word = chosen[i]->end_word;
         } else {
-            LIST_PUSH(&result->matches, match_of(m->hearing, p, 0, p->rows, word));
+            LIST_PUSH(&result->matches, match_of(m->first_pass, p, 0, p->rows, word));
         }
     }
     free(chosen);
@@ -311,11 +312,11 @@ static void doubt_neighbours_of_gaps(Matching *result) {
 }
 
 static Status search(Matcher *m, Report *report) {
-    size_t pieces = m->hearing->pieces.count;
+    size_t pieces = m->first_pass->pieces.count;
     if (!pieces || !m->words) return ST_OK;
     TRY(calibrate(m, report));
     const char **heard = NEW(const char *, pieces);
-    for (size_t i = 0; i < pieces; i++) heard[i] = m->hearing->pieces.items[i].heard;
+    for (size_t i = 0; i < pieces; i++) heard[i] = m->first_pass->pieces.items[i].heard;
     Anchor *anchors = anchors_find(m->text, heard, pieces);
     Status status = ST_OK;
     for (size_t i = 0; i < pieces && status == ST_OK; i++) {
@@ -328,8 +329,8 @@ static Status search(Matcher *m, Report *report) {
     return status;
 }
 
-Status matching_find(Matching *result, Hearing *h, const SpeltText *text, Aligner *aligner, Report *report) {
-    Matcher m = {.hearing = h, .text = text, .aligner = aligner, .words = (int32_t)text->words.count};
+Status matching_find(Matching *result, FirstPass *pass, const SpeltText *text, Aligner *aligner, Report *report) {
+    Matcher m = {.first_pass = pass, .text = text, .aligner = aligner, .words = (int32_t)text->words.count};
     m.ways = NEW(Way, m.words + 1);
     m.winners = NEW(int32_t, 2 * ((size_t)m.words + 1));
     for (int32_t i = 0; i <= m.words; i++) set_way(&m, i, (Way){.score = i ? -INFINITY : 0, .step = -1});

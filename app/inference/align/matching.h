@@ -1,7 +1,7 @@
 /* Shares a long text out among the pieces of a recording. Any piece, phrase or run of words may be left over. */
 #pragma once
 
-#include "app/inference/align/hearing.h"
+#include "app/inference/align/first_pass.h"
 #include "app/inference/align/spelling.h"
 
 /* See worst_stretch and worst_silence. */
@@ -29,5 +29,5 @@ typedef struct {
 } Matching;
 
 /* Call matching_free whatever it returns. */
-Status matching_find(Matching *result, Hearing *h, const SpeltText *text, Aligner *aligner, Report *report);
+Status matching_find(Matching *result, FirstPass *pass, const SpeltText *text, Aligner *aligner, Report *report);
 void matching_free(Matching *m);

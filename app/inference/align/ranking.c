@@ -44,7 +44,7 @@ static Status measure_costs(Ranker *r, int32_t utterance, ForcedText text, const
     return ST_OK;
 }
 
-static Status judge_line(void *context, int32_t utterance, const HeardPiece *piece, const Decoded *decoded,
+static Status judge_line(void *context, int32_t utterance, const PieceInContext *piece, const Decoded *decoded,
                          Report *report) {
     (void)piece;
     Ranker *r = context;

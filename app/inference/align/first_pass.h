@@ -26,11 +26,14 @@ typedef struct {
     KeptFrames frames;
     LIST(KeptPiece) pieces;
     Seam seam; /* at the end of the last piece */
-} Hearing;
+} FirstPass;
 
 /* The piece's ticks count from `origin`, in seconds. */
-Status hearing_add(Hearing *h, double origin, const HeardPiece *piece, const Decoded *decoded, Report *report);
+Status first_pass_add(FirstPass *pass, double origin, const PieceInContext *piece, const Decoded *decoded,
+                      Report *report);
 /* It is then empty. */
-void hearing_clear(Hearing *h);
+void first_pass_clear(FirstPass *pass);
 
-static inline double hearing_frame_seconds(const Hearing *h) { return encoder_frame_seconds(&h->engine->job.settings); }
+static inline double first_pass_frame_seconds(const FirstPass *pass) {
+    return encoder_frame_seconds(&pass->engine->job.settings);
+}

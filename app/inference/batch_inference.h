@@ -22,9 +22,9 @@ typedef struct {
     bool streaming;
     LIST(Decoded) results; /* of the last pass; they last until the next */
     KeptFrames streamed;
-} Listener;
+} BatchInference;
 
 /* The caller sets the members up to `streaming`, and these free them. */
-void listener_free(Listener *l);
-/* Fills l->results. A streaming pass gives no loss. */
-Status listener_run(Listener *l, const ModelBatch *batch, bool with_loss, Report *report);
+void batch_inference_free(BatchInference *b);
+/* Fills b->results. A streaming pass gives no loss. */
+Status batch_inference_run(BatchInference *b, const ModelBatch *batch, bool with_loss, Report *report);
