@@ -8,13 +8,14 @@ enum { WORKER_A_FLOATS = 64 << 10, WORKER_B_FLOATS = 128 << 10, WORKER_SUM_FLOAT
 
 typedef struct {
     float a[WORKER_A_FLOATS], b[WORKER_B_FLOATS], sums[WORKER_SUM_FLOATS];
+    bool has_amx;
 } Workspace;
 
 /* The threads and their workspaces, in memory that the caller gives and frees. */
 typedef struct ThreadPool ThreadPool;
 
 size_t thread_pool_bytes(int threads);
-bool thread_pool_start(ThreadPool *pool, int threads);
+bool thread_pool_start(ThreadPool *pool, int threads, bool has_amx);
 void thread_pool_stop(ThreadPool *pool);
 
 /* Which of a linear layer's GEMMs oneDNN takes. Our own tile takes the rest. */
@@ -26,6 +27,7 @@ typedef struct {
     Device device;
     int threads;
     bool has_vnni; /* AVX-512's dot product of bytes */
+    bool has_amx;
     LibraryShare library;
     ThreadPool *pool;
 } Cpu;

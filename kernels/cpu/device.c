@@ -2,6 +2,8 @@
 #include <dnnl.h>
 #include <omp.h>
 #include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "kernels/cpu/cpu.h"
 
@@ -16,7 +18,7 @@ typedef struct {
 } Level;
 
 /* Each needs all that those before it need. */
-enum { PORTABLE, AVX2, AVX512F, AVX512 };
+enum { PORTABLE, AVX2, AVX512F, AVX512, AMX };
 
 static const Level levels[] = {
     {"portable", "portable", fill_table_portable, dnnl_cpu_isa_sse41},
@@ -24,6 +26,7 @@ static const Level levels[] = {
     {"avx2", "AVX2", fill_table_avx2, dnnl_cpu_isa_avx2},
     {"avx512f", "AVX-512", fill_table_avx512f, dnnl_cpu_isa_avx512_core},
     {"avx512", "AVX-512 with bf16", fill_table_avx512, dnnl_cpu_isa_avx512_core_bf16},
+    {"amx", "AMX", fill_table_avx512, dnnl_cpu_isa_avx512_core_amx},
 #endif
 };
 
@@ -33,7 +36,10 @@ static size_t best_level(void) {
     if (!__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq") ||
         !__builtin_cpu_supports("avx512vl"))
         return AVX2;
-    return __builtin_cpu_supports("avx512bf16") ? AVX512 : AVX512F;
+    if (!__builtin_cpu_supports("avx512bf16")) return AVX512F;
+    /* A process must ask Linux for AMX's registers, and is refused where there are none. */
+    enum { REQUEST_STATE = 0x1023, TILE_DATA = 18 };
+    return syscall(SYS_arch_prctl, REQUEST_STATE, TILE_DATA) == 0 ? AMX : AVX512;
 #else
     return PORTABLE;
 #endif
@@ -52,16 +58,17 @@ static bool has_vnni(void) { return false; }
  * a rerun gives the same bits. */
 static Status choose_level(size_t *level, Report *report) {
     const char *name = getenv("ASRTRAIN_CPU");
-    *level = MIN(best_level(), is_intel() ? AVX512F : AVX512);
+    size_t best = best_level();
+    *level = best == AVX512 && is_intel() ? AVX512F : best;
     if (!name || !*name) return ST_OK;
     for (size_t i = 0; i < COUNT(levels); i++) {
         if (strcmp(name, levels[i].name) != 0) continue;
-        *level = MIN(best_level(), i);
+        *level = MIN(best, i);
         dnnl_set_max_cpu_isa(levels[i].library_limit);
         return ST_OK;
     }
     report_error(report, ST_CONFIG, NOWHERE, "ASRTRAIN_CPU=%s names no instruction set of this build", name);
-    return report_fix(report, "unset it, or use portable or, on x86-64, avx2, avx512f or avx512");
+    return report_fix(report, "unset it, or use portable or, on x86-64, avx2, avx512f, avx512 or amx");
 }
 
 /* docs/contributing/cpu.md has the timings behind this. ASRTRAIN_GEMM gives all to one side, to compare them. */
@@ -69,8 +76,7 @@ static Status share_gemms(size_t level, LibraryShare *share, Report *report) {
     const char *name = getenv("ASRTRAIN_GEMM");
     if (!name || !*name) {
         *share = (LibraryShare){.f32_forward = level == PORTABLE,
-                                .f32_backward = level < AVX512F || !is_intel(),
-                                .bf16 = !(dnnl_cpu_isa_avx512_core_amx & ~dnnl_get_effective_cpu_isa())};
+                                .f32_backward = level < AVX512F || !is_intel()};
         return ST_OK;
     }
     bool all = !strcmp(name, "onednn");
@@ -96,6 +102,7 @@ Status cpu_device_open(Device **device, Report *report) {
     Device *d = &cpu->device;
     int threads = cpu->threads = omp_get_max_threads();
     cpu->has_vnni = level >= AVX512F && has_vnni();
+    cpu->has_amx = level == AMX;
     cpu->library = library;
     device_use_host_memory(d);
     levels[level].fill_table(d);
@@ -105,7 +112,7 @@ Status cpu_device_open(Device **device, Report *report) {
              threads == 1 ? "" : "s");
     d->own_bytes = thread_pool_bytes(threads);
     cpu->pool = d->allocate(d, d->own_bytes);
-    if (!cpu->pool || !thread_pool_start(cpu->pool, threads)) {
+    if (!cpu->pool || !thread_pool_start(cpu->pool, threads, cpu->has_amx)) {
         d->release(d, cpu->pool);
         free(cpu);
         report_error(report, ST_RESOURCE, NOWHERE, "cannot start %d threads", threads);

@@ -139,9 +139,10 @@ static void *host(void *context) {
 
 size_t thread_pool_bytes(int threads) { return sizeof(ThreadPool) + threads * sizeof(PoolThread); }
 
-bool thread_pool_start(ThreadPool *pool, int threads) {
+bool thread_pool_start(ThreadPool *pool, int threads, bool has_amx) {
     memset(pool, 0, thread_pool_bytes(threads));
     pool->threads = threads;
+    for (int i = 0; i < threads; i++) pool->members[i].workspace.has_amx = has_amx;
     return pthread_create(&pool->host, NULL, host, pool) == 0;
 }
 

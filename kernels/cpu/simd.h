@@ -111,14 +111,26 @@ INLINE void zip(Vec a, Vec b, Vec *low, Vec *high) {
 }
 #endif
 
+INLINE void transpose(Vec v[LANES]) {
+    UNROLLED for (int round = 1; round < LANES; round *= 2) {
+        Vec zipped[LANES];
+        UNROLLED for (int i = 0; i < LANES / 2; i++) zip(v[i], v[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
+        UNROLLED for (int i = 0; i < LANES; i++) v[i] = zipped[i];
+    }
+}
+
 /* What a lane holds in a GEMM: elements that follow each other along the sum. */
 typedef enum {
     WORD_FLOAT,
     WORD_PAIR,      /* two bf16 */
+    WORD_PAIR_AMX,
     WORD_QUAD,      /* four bytes: unsigned in a, and within +-63 in b, so that two products fit 16 bits */
     WORD_QUAD_VNNI, /* the same, with any b */
+    WORD_QUAD_AMX,
 } WordKind;
 
+INLINE bool is_pair(WordKind kind) { return HAS_BF16 && (kind == WORD_PAIR || kind == WORD_PAIR_AMX); }
+INLINE bool is_amx(WordKind kind) { return HAS_BF16 && (kind == WORD_PAIR_AMX || kind == WORD_QUAD_AMX); }
 INLINE bool has_integer_sums(WordKind kind) { return kind >= WORD_QUAD; }
 
 /* b stays in memory, since with sixteen registers there is none left for it. */

@@ -4,13 +4,14 @@
  * the wait for each block would show, so the tile asks memory for the next operands as it works. */
 #include "kernels/cpu/gemm/gemm.h"
 
+#include "kernels/cpu/gemm/amx.h"
 #include "kernels/cpu/gemm/onednn.h"
 #include "kernels/cpu/gemm/tile.h"
 
 enum {
     BLOCK_WORDS = WORKER_B_FLOATS * LANES / 16, /* of b */
     PREFETCH_FROM = 16 << 10,                   /* words of b: a smaller block would not repay its prefetches */
-    PREFETCH_LINES = 1024,
+    PREFETCH_LINES = HAS_BF16 ? 4096 : 1024,
 };
 
 /* A patch of the result, and a stretch of its sum. */
@@ -25,22 +26,26 @@ typedef struct {
     const Gemm *gemm;
     Patch region;
     int rows, cols, depth;
-    bool paired, prefetches;
-    int strip_rows;
+    WordKind kind;
+    bool prefetches;
+    int tile_rows, strip_rows;
 } Cut;
 
-static Cut cut_region(const Gemm *p, Patch region) {
-    Cut c = {p, region, .paired = HAS_BF16 && p->a.type == BF16 && p->b.type == BF16};
-    /* A transposed a is dear to read, and a shallower block is wider, so that it is read fewer times. */
-    int most_words = p->a.layout == TRANSPOSED ? MIN(BLOCK_DEPTH, 256) : BLOCK_DEPTH;
-    c.depth = (int)even_block(p->k, c.paired ? 2 * most_words : most_words, 32);
-    int most_cols = MIN(BLOCK_WORDS / words_in(c.depth, c.paired) / PANEL * PANEL, BLOCK_COLUMNS);
-    c.cols = (int)even_block(region.cols, most_cols, PANEL);
+static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
+    Cut c = {p, region, .kind = p->quads ? p->quads : word_kind(workspace, p->a.type == p->b.type ? p->a.type : F32)};
+    /* A transposed a is dear to read, and a shallower block is wider, so that it is read fewer times. AMX needs its
+     * rows of a to stay in the first-level cache. */
+    int most_words = p->a.layout == TRANSPOSED || is_amx(c.kind) ? MIN(BLOCK_DEPTH, 256) : BLOCK_DEPTH;
+    c.depth = (int)even_block(p->k, is_pair(c.kind) ? 2 * most_words : most_words, 32);
+    int words = packed_words(c.depth, c.kind), unit = is_amx(c.kind) ? 2 * LANES : PANEL;
+    int most_cols = MIN(BLOCK_WORDS / words / unit * unit, BLOCK_COLUMNS);
+    c.cols = (int)even_block(region.cols, most_cols, unit);
+    c.tile_rows = is_amx(c.kind) ? AMX_ROWS : TILE_ROWS;
     bool needs_sums = c.depth < p->k && p->to.type != F32;
     c.rows = needs_sums ? (int)even_block(region.rows, WORKER_SUM_FLOATS / most_cols, 1) : region.rows;
-    c.prefetches = words_in(c.depth, c.paired) * c.cols >= PREFETCH_FROM;
+    c.prefetches = words * c.cols >= PREFETCH_FROM;
     /* Nothing asks for the first strip ahead, so it should be short. A transposed one must span several cache lines. */
-    c.strip_rows = c.prefetches && p->a.layout != TRANSPOSED ? TILE_ROWS : STRIP_ROWS;
+    c.strip_rows = is_amx(c.kind) || (c.prefetches && p->a.layout != TRANSPOSED) ? c.tile_rows : STRIP_ROWS;
     return c;
 }
 
@@ -60,7 +65,7 @@ INLINE Block block_after(const Cut *c, Block block) {
 
 INLINE Matrix block_b(const Cut *c, const Block *block) {
     Matrix b = matrix_from(c->gemm->b, block->k, block->patch.col);
-    if (b.layout == PACKED) b.data = (float *)b.data + words_in(block->k, c->paired) * PANEL;
+    if (b.layout == PACKED) b.data = (float *)b.data + packed_words(block->k, c->kind) * panel_width(c->kind);
     return b;
 }
 
@@ -101,25 +106,26 @@ INLINE void prefetches_add_b(Prefetches *f, const Cut *c, const Block *block, in
         prefetches_add(f, b, block->depth, block->patch.cols, share, shares);
         return;
     }
-    int words = words_in(block->depth, c->paired), stretch = CEIL_DIV(words, shares), first = share * stretch;
+    int words = packed_words(block->depth, c->kind), stretch = CEIL_DIV(words, shares), first = share * stretch;
+    int panel = panel_width(c->kind);
     if (first < words)
-        prefetches_add(f, (Matrix){(float *)b.data + first * PANEL, F32, b.stride * PANEL},
-                       CEIL_DIV(block->patch.cols, PANEL), stretch * PANEL, 0, 1);
+        prefetches_add(f, (Matrix){(float *)b.data + first * panel, F32, b.stride * panel},
+                       CEIL_DIV(block->patch.cols, panel), stretch * panel, 0, 1);
 }
 
 /* For the tiles at that row of a block: the next tiles' results, and a share of the next strip of a and of the next
  * block of b. The most urgent come first, since the tiles may not get through them all. */
 static void prefetches_list(Prefetches *f, const Cut *c, const Block *block, const Block *next, int row) {
     const Gemm *p = c->gemm;
-    int strip = row - row % c->strip_rows, rows = block->patch.rows;
-    Patch to = block_rows(block, next, row + TILE_ROWS, TILE_ROWS).patch;
+    int strip = row - row % c->strip_rows, rows = block->patch.rows, tile = c->tile_rows;
+    Patch to = block_rows(block, next, row + tile, tile).patch;
     Block a = block_rows(block, next, strip + c->strip_rows, c->strip_rows);
     f->count = 0;
     if (to.rows) prefetches_add(f, matrix_from(p->to, to.row, to.col), to.rows, to.cols, 0, 1);
     if (a.patch.rows)
-        prefetches_add(f, matrix_from(p->a, a.patch.row, a.k), a.patch.rows, a.depth, (row - strip) / TILE_ROWS,
-                       CEIL_DIV(MIN(c->strip_rows, rows - strip), TILE_ROWS));
-    if (next->patch.rows) prefetches_add_b(f, c, next, row / TILE_ROWS, CEIL_DIV(rows, TILE_ROWS));
+        prefetches_add(f, matrix_from(p->a, a.patch.row, a.k), a.patch.rows, a.depth, (row - strip) / tile,
+                       CEIL_DIV(MIN(c->strip_rows, rows - strip), tile));
+    if (next->patch.rows) prefetches_add_b(f, c, next, row / tile, CEIL_DIV(rows, tile));
     f->lines[f->count] = 0;
 }
 
@@ -127,8 +133,8 @@ static void prefetches_list(Prefetches *f, const Cut *c, const Block *block, con
 static Matrix block_panels(Workspace *workspace, const Cut *c, const Block *block) {
     Matrix b = block_b(c, block);
     if (b.layout == PACKED) return b;
-    Matrix panels = {workspace->b, b.type, words_in(block->depth, c->paired), PACKED};
-    pack_b(panels.data, (int)panels.stride, &b, block->depth, block->patch.cols, c->paired);
+    Matrix panels = {workspace->b, b.type, packed_words(block->depth, c->kind), PACKED};
+    pack_b(panels.data, (int)panels.stride, &b, block->depth, block->patch.cols, c->kind);
     return panels;
 }
 
@@ -137,8 +143,9 @@ static Matrix patch_start(const Gemm *p, Patch patch) {
     return p->from.data ? matrix_from(p->from, patch.row, patch.col) : p->from;
 }
 
-INLINE void tile_rows_find(void *rows[TILE_ROWS], const Matrix *m, int first, int count) {
+INLINE void tile_rows_find(void **rows, const Matrix *m, int first, int count) {
     UNROLLED for (int i = 0; i < TILE_ROWS; i++) rows[i] = matrix_row(*m, first + MIN(i, count - 1)).data;
+    for (int i = TILE_ROWS; HAS_BF16 && i < count; i++) rows[i] = matrix_row(*m, first + i).data;
 }
 
 static void block_multiply(Workspace *workspace, const Cut *c, const Block *block, const Block *next) {
@@ -148,33 +155,38 @@ static void block_multiply(Workspace *workspace, const Cut *c, const Block *bloc
     Matrix b = block_panels(workspace, c, block), result = matrix_from(p->to, patch.row, patch.col);
     Matrix partial = result.type == F32 ? result : (Matrix){workspace->sums, F32, ROUND_UP(patch.cols, LANES)};
     Matrix to = last ? result : partial, from = block->k ? partial : patch_start(p, patch);
-    Tile tile = {.words = words_in(block->depth, c->paired),
-                 .kind = c->paired ? WORD_PAIR : p->quads,
-                 .to_type = to.type,
-                 .from_type = from.type};
+    Tile tile = {.words = packed_words(block->depth, c->kind), .kind = c->kind, .to_type = to.type, .from_type = from.type};
     Strip strip;
     Prefetches ahead;
-    ahead.lines[0] = 0;
-    for (int r = 0, strip_end = 0; r < patch.rows; r += TILE_ROWS, tile.a += TILE_ROWS) {
-        if (r == strip_end) {
-            strip_end = MIN(r + c->strip_rows, patch.rows);
-            strip_prepare(&strip, workspace->a, matrix_from(p->a, patch.row + r, block->k), strip_end - r, block->depth,
-                          c->paired);
-            tile.a = strip.rows;
-            tile.step = strip.step;
-        }
-        if (c->prefetches) prefetches_list(&ahead, c, block, next, r);
-        tile.ahead = ahead.lines;
-        tile.rows = MIN(TILE_ROWS, patch.rows - r);
+    ahead.lines[0] = ahead.count = 0;
+    for (int r = 0, strip_end = 0; r < patch.rows; r += c->tile_rows) {
+        Matrix a = matrix_from(p->a, patch.row + r, block->k);
+        tile.rows = MIN(c->tile_rows, patch.rows - r);
         tile_rows_find(tile.to, &to, r, tile.rows);
         if (from.data) tile_rows_find(tile.from, &from, r, tile.rows);
-        tile_row(&tile, &b, patch.cols);
+        if (c->prefetches) prefetches_list(&ahead, c, block, next, r);
+        tile.ahead = ahead.lines;
+        if (is_amx(c->kind)) {
+            tile.ahead_each = CEIL_DIV(ahead.count, CEIL_DIV(patch.cols, 32) * tile.words / 16);
+            amx_pack_a((Vec *)workspace->a, tile.words, &a, tile.rows, block->depth);
+            amx_tile_row(&tile, (Vec *)workspace->a, &b, patch.cols);
+        } else {
+            if (r == strip_end) {
+                strip_end = MIN(r + c->strip_rows, patch.rows);
+                strip_prepare(&strip, workspace->a, a, strip_end - r, block->depth, is_pair(c->kind));
+                tile.a = strip.rows;
+                tile.step = strip.step;
+            }
+            tile_row(&tile, &b, patch.cols);
+            tile.a += TILE_ROWS;
+        }
         if (last && p->finish) p->finish(p->context, (Patch){patch.row + r, tile.rows, patch.col, patch.cols});
     }
 }
 
 static void region_multiply(Workspace *workspace, const Gemm *p, Patch region) {
-    Cut cut = cut_region(p, region);
+    Cut cut = cut_region(workspace, p, region);
+    if (is_amx(cut.kind)) amx_begin();
     for (Block block = block_at(&cut, region.row, region.col, 0), next; block.patch.rows; block = next) {
         next = block_after(&cut, block);
         block_multiply(workspace, &cut, &block, &next);

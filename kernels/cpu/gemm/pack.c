@@ -1,50 +1,26 @@
 /* Packs the operands of GEMMs. Sources are often far out in memory, so each loop asks for the next rows. */
 #include "kernels/cpu/gemm/pack.h"
 
+#include "kernels/cpu/gemm/amx.h"
+#include "kernels/cpu/gemm/words.h"
+
 enum { ROWS_AHEAD = 8 };
 
 _Static_assert(STRIP_ROWS *(BLOCK_DEPTH + LANES) <= WORKER_A_FLOATS, "a strip fits the workspace");
-
-/* As long as any row of a block. */
-static const float zeros[BLOCK_COLUMNS];
-
-INLINE Row operand_row(const Matrix *m, int r) {
-    return m->index && m->index[r] < 0 ? (Row){(void *)zeros, m->type} : matrix_row(*m, r);
-}
-
-/* The words from w on of a row that runs along the sum. */
-INLINE Vec words_along(Row row, int w, int depth, bool paired) {
-    if (!paired) return load(row, w, depth);
-    const uint16_t *pairs = (uint16_t *)row.data + 2 * w;
-    int left = depth - 2 * w;
-    Vec words = load_f32(pairs, left / 2);
-    if (left < 2 * LANES && left % 2)
-        words = choose(lane_numbers() == left / 2, (Vec)((Bits){0} + pairs[left - 1]), words);
-    return words;
-}
 
 /* Packs a source whose rows run across the sum, into panels `vectors` wide that lie `panel_depth` words apart. */
 INLINE void pack_across(Vec *panels, int vectors, int panel_depth, const Matrix *source, int depth, int width,
                         bool paired, DType type) {
     for (int w = 0; w < words_in(depth, paired); w++) {
         Row row = {operand_row(source, paired ? 2 * w : w).data, type};
-        const uint16_t *next = paired && 2 * w + 1 < depth ? operand_row(source, 2 * w + 1).data : (void *)zeros;
+        const uint16_t *next = paired && 2 * w + 1 < depth ? operand_row(source, 2 * w + 1).data : zeros;
         Row soon = {operand_row(source, MIN((paired ? 2 * w : w) + ROWS_AHEAD, depth - 1)).data, type};
         Vec *to = panels + w * vectors;
         for (int c = 0; c < width; to += (int64_t)panel_depth * vectors)
             UNROLLED for (int v = 0; v < vectors && c < width; v++, c += LANES) {
                 prefetch((uintptr_t)row_from(soon, c).data);
-                Vec words = load(row, c, width);
-                to[v] = paired ? (Vec)((Bits)words >> 16 | (Bits)load_bf16(next + c, width - c)) : words;
+                to[v] = paired ? pair_up((uint16_t *)row.data + c, next + c, width - c) : load(row, c, width);
             }
-    }
-}
-
-INLINE void transpose(Vec v[LANES]) {
-    UNROLLED for (int round = 1; round < LANES; round *= 2) {
-        Vec zipped[LANES];
-        UNROLLED for (int i = 0; i < LANES / 2; i++) zip(v[i], v[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
-        UNROLLED for (int i = 0; i < LANES; i++) v[i] = zipped[i];
     }
 }
 
@@ -73,8 +49,11 @@ INLINE void pack_along(Vec *panels, int panel_depth, const Matrix *source, int d
      : (type) == BF16     ? function(__VA_ARGS__, false, BF16)                                                         \
                           : function(__VA_ARGS__, false, F32))
 
-void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width, bool paired) {
-    if (b->layout == TRANSPOSED)
+void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width, WordKind kind) {
+    bool paired = is_pair(kind);
+    if (is_amx(kind))
+        amx_pack_b(panels, panel_depth, b, depth, width);
+    else if (b->layout == TRANSPOSED)
         SPECIALISED(paired, b->type, pack_along, panels, panel_depth, b, depth, width);
     else
         SPECIALISED(paired, b->type, pack_across, panels, PANEL_VECTORS, panel_depth, b, depth, width);
@@ -105,7 +84,7 @@ void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, boo
 }
 
 Matrix matrix_carve_packed(Carver *carver, DType type, int k, int n) {
-    int words = words_in(k, HAS_BF16 && type == BF16);
+    int words = HAS_BF16 && type == BF16 ? packed_words(k, WORD_PAIR_AMX) : k; /* enough for either tile */
     return (Matrix){carve(carver, (int64_t)words * ROUND_UP(n, PANEL), sizeof(float)), type, words, PACKED};
 }
 
@@ -121,7 +100,7 @@ static void pack_panels(const void *job, Part part) {
         cols = MIN(BLOCK_COLUMNS, end - col);
         Matrix source = matrix_from(j->source, 0, col);
         pack_b(matrix_from(j->packed, 0, col).data, (int)j->packed.stride, &source, j->k, cols,
-               HAS_BF16 && j->source.type == BF16);
+               word_kind(part.workspace, j->source.type));
     }
 }
 

@@ -6,6 +6,7 @@
 
 enum {
     TILE_ROWS = LANES == 16 ? 8 : 4,       /* with PANEL_VECTORS, three quarters of the registers */
+    AMX_ROWS = 32, /* of its tile */
     STRIP_ROWS = 64,                       /* of a, prepared at once */
     BLOCK_DEPTH = LANES == 16 ? 512 : 256, /* the most words of a strip's row */
     BLOCK_COLUMNS = 1056,                  /* the most of b that are packed at once: whole panels at any level */
@@ -13,8 +14,20 @@ enum {
 
 INLINE int words_in(int64_t depth, bool paired) { return (int)(paired ? (depth + 1) / 2 : depth); }
 
-/* Into panels of [panel_depth][PANEL] words. */
-void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width, bool paired) PER_LEVEL(pack_b);
+/* AMX takes them a square at a time. */
+INLINE int packed_words(int64_t depth, WordKind kind) {
+    return ROUND_UP(words_in(depth, is_pair(kind)), is_amx(kind) ? LANES : 1);
+}
+
+/* For two operands of that type. */
+INLINE WordKind word_kind(const Workspace *workspace, DType type) {
+    return !HAS_BF16 || type != BF16 ? WORD_FLOAT : workspace->has_amx ? WORD_PAIR_AMX : WORD_PAIR;
+}
+
+INLINE int panel_width(WordKind kind) { return is_amx(kind) ? LANES : PANEL; }
+
+/* Into panels of [panel_depth][panel_width] words. */
+void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width, WordKind kind) PER_LEVEL(pack_b);
 
 /* Where the words of some rows of a are: those of row i at rows[i], `step` bytes apart. */
 typedef struct {

@@ -12,11 +12,12 @@ typedef struct {
     int64_t step;
     int words;
     WordKind kind;
-    void *to[TILE_ROWS], *from[TILE_ROWS]; /* from[0] is NULL if there is nothing to add */
+    void *to[AMX_ROWS], *from[AMX_ROWS]; /* from[0] is NULL if there is nothing to add */
     DType to_type, from_type;
     /* Addresses that will be needed soon, and then a zero. Each turn takes one and asks memory for it. Asking for many
      * at once would fill the queue that the tile's own loads go through. */
     const uintptr_t *ahead;
+    int ahead_each; /* AMX takes this many at each turn */
 } Tile;
 
 /* Takes the tile across the first `width` columns of a packed b. */
