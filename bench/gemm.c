@@ -1,4 +1,4 @@
-/* Times the three GEMMs of a linear layer on one thread, by our tile and by oneDNN, and prints a Markdown table.
+/* Times the three fp32 GEMMs of a linear layer on one thread, by our tile and by oneDNN, and prints a Markdown table.
  * As in training, the weights and their gradients come from memory, and the row count changes from step to step. */
 #include <dnnl.h>
 #include <math.h>
@@ -20,15 +20,11 @@ static double thread_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-static Tensor tensor_new(Device *device, DType type, DType grad_type, int64_t rows, int cols) {
-    Tensor t = {.type = type, .grad_type = grad_type, .rows = rows, .cols = cols};
-    t.data = device->allocate(device, rows * cols * dtype_size(type));
-    t.grad = device->allocate(device, rows * cols * dtype_size(grad_type));
-    for (int64_t i = 0; i < rows * cols; i++) {
-        element_store(t.data, type, i, (float)(i % 37 - 18) / 50);
-        element_store(t.grad, grad_type, i, (float)(i % 41 - 20) / 50);
-    }
-    return t;
+static Tensor tensor_new(Device *device, int64_t rows, int cols) {
+    float *data = device->allocate(device, rows * cols * sizeof *data);
+    float *grad = device->allocate(device, rows * cols * sizeof *grad);
+    for (int64_t i = 0; i < rows * cols; i++) data[i] = (float)(i % 37 - 18) / 50, grad[i] = (float)(i % 41 - 20) / 50;
+    return (Tensor){.data = data, .grad = grad, .type = F32, .grad_type = F32, .rows = rows, .cols = cols};
 }
 
 static void tensor_free(Device *device, Tensor *t) {
@@ -44,13 +40,13 @@ static void run_pass(Device *device, Linear linear, int pass, int rows) {
 }
 
 /* GFLOP/s in the best step, for both sides in turn, so that a change in the host's speed falls on both. */
-static void print_row(Device *const sides[2], Shape shape, DType type) {
+static void print_row(Device *const sides[2], Shape shape) {
     Device *device = sides[0];
-    Linear linear = {.x = tensor_new(device, type, type, shape.rows, shape.inputs),
-                     .y = tensor_new(device, type, type, shape.rows, shape.outputs)};
+    Linear linear = {.x = tensor_new(device, shape.rows, shape.inputs),
+                     .y = tensor_new(device, shape.rows, shape.outputs)};
     Tensor weights[LAYERS];
-    for (int i = 0; i < LAYERS; i++) weights[i] = tensor_new(device, type, F32, shape.outputs, shape.inputs);
-    printf("| %d x %d x %d | %s |", shape.rows, shape.inputs, shape.outputs, type == F32 ? "fp32" : "bf16");
+    for (int i = 0; i < LAYERS; i++) weights[i] = tensor_new(device, shape.outputs, shape.inputs);
+    printf("| %d x %d x %d |", shape.rows, shape.inputs, shape.outputs);
     for (int pass = 0; pass < PASSES; pass++) {
         double best[2] = {0};
         for (int turn = 0; turn < 2 * STEPS; turn++) {
@@ -79,9 +75,8 @@ int main(void) {
     Device *const sides[] = {open_side("own"), open_side("onednn")};
     printf("%s, GFLOP/s of our tile / of oneDNN %d.%d\n\n", sides[0]->name, dnnl_version()->major,
            dnnl_version()->minor);
-    puts("| Rows x inputs x outputs | Type | Forward | Input's gradient | Weight's gradient |\n|---|---|--:|--:|--:|");
-    for (DType type = F32; type <= (sides[0]->has_bf16 ? BF16 : F32); type++)
-        for (size_t i = 0; i < COUNT(shapes); i++) print_row(sides, shapes[i], type);
+    puts("| Rows x inputs x outputs | Forward | Input's gradient | Weight's gradient |\n|---|--:|--:|--:|");
+    for (size_t i = 0; i < COUNT(shapes); i++) print_row(sides, shapes[i]);
     device_close(sides[0]), device_close(sides[1]);
     return 0;
 }

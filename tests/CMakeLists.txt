@@ -43,13 +43,13 @@ foreach(set avx2 portable)
     add_test(NAME selftest_cpu_${set} COMMAND asrtrain selftest --accelerator cpu)
     set_tests_properties(selftest_cpu_${set} PROPERTIES ENVIRONMENT ASRTRAIN_CPU=${set})
 endforeach()
-# These two differ only in bf16, and the CPU's vendor decides which is the default.
+# These two and AMX differ only in bf16.
 foreach(set avx512 avx512f)
     add_test(NAME selftest_cpu_${set} COMMAND asrtrain selftest --accelerator cpu --only bf16)
     set_tests_properties(selftest_cpu_${set} PROPERTIES ENVIRONMENT ASRTRAIN_CPU=${set})
 endforeach()
-# The GEMMs that a CPU with AMX gives to oneDNN.
-add_test(NAME selftest_cpu_onednn COMMAND asrtrain selftest --accelerator cpu --only linear)
+# Which GEMMs go to oneDNN by default depends on the CPU.
+add_test(NAME selftest_cpu_onednn COMMAND asrtrain selftest --accelerator cpu --only linear/f32)
 set_tests_properties(selftest_cpu_onednn PROPERTIES ENVIRONMENT ASRTRAIN_GEMM=onednn)
 
 add_test(NAME formats COMMAND ${PYTEST} ${CMAKE_CURRENT_SOURCE_DIR}/formats/test_formats.py)

@@ -18,9 +18,9 @@ size_t thread_pool_bytes(int threads);
 bool thread_pool_start(ThreadPool *pool, int threads, bool has_amx);
 void thread_pool_stop(ThreadPool *pool);
 
-/* Which of a linear layer's GEMMs oneDNN takes. Our own tile takes the rest. */
+/* Which of a linear layer's fp32 GEMMs oneDNN takes. Our own tile takes the rest. */
 typedef struct {
-    bool f32_forward, f32_backward, bf16;
+    bool forward, backward;
 } LibraryShare;
 
 typedef struct {

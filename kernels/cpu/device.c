@@ -75,12 +75,11 @@ static Status choose_level(size_t *level, Report *report) {
 static Status share_gemms(size_t level, LibraryShare *share, Report *report) {
     const char *name = getenv("ASRTRAIN_GEMM");
     if (!name || !*name) {
-        *share = (LibraryShare){.f32_forward = level == PORTABLE,
-                                .f32_backward = level < AVX512F || !is_intel()};
+        *share = (LibraryShare){.forward = level == PORTABLE, .backward = level < AVX512F || !is_intel()};
         return ST_OK;
     }
     bool all = !strcmp(name, "onednn");
-    *share = (LibraryShare){.f32_forward = all, .f32_backward = all, .bf16 = all};
+    *share = (LibraryShare){.forward = all, .backward = all};
     if (all || !strcmp(name, "own")) return ST_OK;
     report_error(report, ST_CONFIG, NOWHERE, "ASRTRAIN_GEMM=%s is neither own nor onednn", name);
     return report_fix(report, "unset it");
@@ -106,7 +105,6 @@ Status cpu_device_open(Device **device, Report *report) {
     cpu->library = library;
     device_use_host_memory(d);
     levels[level].fill_table(d);
-    d->has_bf16 |= library.bf16;
     d->close = cpu_close;
     snprintf(d->name, sizeof d->name, "CPU (%s, %d thread%s)", levels[level].description, threads,
              threads == 1 ? "" : "s");

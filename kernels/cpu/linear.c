@@ -76,7 +76,7 @@ static void linear_backward(Device *device, const Call *call) {
                                    grad_so_far(x)});
     if (weight->grad)
         gemm_parallel(cpu, &(Gemm){y->cols, x->cols, y->rows, transposed(grad_matrix(y)), data_matrix(x),
-                                   grad_matrix(weight), grad_so_far(weight)});
+                                   grad_matrix(weight), grad_so_far(weight), .unread = true});
 }
 
 const Kernel linear_kernel = {linear_needs, linear_forward, linear_backward};

@@ -61,7 +61,7 @@ static double error_of(Device *device, DType type, Shape s, float poison) {
 
 static void test_every_level(void **state) {
     (void)state;
-    static const char *const levels[] = {"portable", "avx2", "avx512f", "avx512"};
+    static const char *const levels[] = {"portable", "avx2", "avx512f", "avx512", "amx"};
     for (size_t i = 0; i < COUNT(levels) * 2; i++) {
         setenv("ASRTRAIN_CPU", levels[i / 2], 1);
         Device *device;

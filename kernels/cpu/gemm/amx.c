@@ -57,7 +57,7 @@ INLINE void pack_across(Vec *to, int words, const Matrix *source, int depth, int
     }
 }
 
-void amx_pack_a(Vec *squares, int words, const Matrix *a, int rows, int depth) {
+static void pack_a(Vec *squares, int words, const Matrix *a, int rows, int depth) {
     if (a->layout == TRANSPOSED)
         pack_across(squares, words, a, depth, rows, true);
     else
@@ -73,7 +73,6 @@ void amx_pack_b(Vec *squares, int words, const Matrix *b, int depth, int width) 
 
 /* ---- The tile ---- */
 
-#define CLEAR(r) __asm__ volatile("tilezero %tmm" #r)
 #define LOAD(instruction, r, from)                                                                                     \
     __asm__ volatile(instruction " (%0,%1), %%tmm" #r : : "r"(from), "r"(sizeof(Vec)), "m"(*(const Square *)(from)))
 #define STORE(r, to) __asm__ volatile("tilestored %%tmm" #r ", (%1,%2)" : "=m"(to) : "r"(to), "r"(sizeof(Vec)))
@@ -89,20 +88,26 @@ typedef struct {
     WordKind kind;
 } Form;
 
+typedef struct {
+    const Vec *a, *b;
+    int64_t b_words; /* from one square's columns to the next's */
+    int ahead_each;  /* prefetches for each square of the sum */
+} Operands;
+
 /* b passes once, so it is loaded with the hint that leaves a in the first-level cache. */
-INLINE void add_squares(Square sums[2][2], Tile *t, const Vec *a, const Vec *b, int64_t b_words, Form form) {
+INLINE void add_squares(Square sums[2][2], Tile *t, Operands o, Form form) {
     const uintptr_t *ahead = t->ahead;
-    CLEAR(0); CLEAR(1); CLEAR(2); CLEAR(3);
+    __asm__ volatile("tilezero %tmm0; tilezero %tmm1; tilezero %tmm2; tilezero %tmm3");
     for (int w = 0, words = t->words; w < words; w += SIDE) {
-        LOAD("tileloadd", 4, a + w);
-        LOAD("tileloaddt1", 6, b + w);
+        LOAD("tileloadd", 4, o.a + w);
+        LOAD("tileloaddt1", 6, o.b + w);
         MULTIPLY(0, 4, 6);
-        if (form.wide) LOAD("tileloaddt1", 7, b + b_words + w);
+        if (form.wide) LOAD("tileloaddt1", 7, o.b + o.b_words + w);
         if (form.wide) MULTIPLY(1, 4, 7);
-        if (form.tall) LOAD("tileloadd", 5, a + words + w);
+        if (form.tall) LOAD("tileloadd", 5, o.a + words + w);
         if (form.tall) MULTIPLY(2, 5, 6);
         if (form.tall && form.wide) MULTIPLY(3, 5, 7);
-        for (int i = 0; i < t->ahead_each && *ahead; i++) prefetch(*ahead++);
+        for (int i = 0; i < o.ahead_each && *ahead; i++) prefetch(*ahead++);
     }
     t->ahead = ahead;
     STORE(0, sums[0][0]);
@@ -126,30 +131,39 @@ INLINE void store_rows(Square sums[2][2], const Tile *t, int col, int cols, Word
     }
 }
 
-INLINE void tiles_multiply(Tile *t, const Vec *a, const Matrix *b, int width, WordKind kind) {
+INLINE void stream_rows(Square sums[2][2], const Tile *t, int col) {
+    for (int i = 0; i < t->rows; i++)
+        UNROLLED for (int v = 0; v < 2; v++)
+            _mm512_stream_ps((float *)t->to[i] + col + v * LANES, sums[i / SIDE][v][i % SIDE]);
+}
+
+INLINE void tiles_multiply(Tile *t, Operands o, int width, WordKind kind) {
     bool tall = t->rows > SIDE;
-    for (int col = 0; col < width; col += 2 * SIDE) {
+    for (int col = 0; col < width; col += AMX_TILE, o.b += 2 * o.b_words) {
         Square sums[2][2];
         int cols = width - col;
-        const Vec *squares = (Vec *)b->data + col / SIDE * b->stride;
         if (tall && cols > SIDE)
-            add_squares(sums, t, a, squares, b->stride, (Form){true, true, kind});
+            add_squares(sums, t, o, (Form){true, true, kind});
         else
-            add_squares(sums, t, a, squares, b->stride, (Form){tall, cols > SIDE, kind});
-        if (cols < 2 * SIDE)
+            add_squares(sums, t, o, (Form){tall, cols > SIDE, kind});
+        if (cols < AMX_TILE)
             store_rows(sums, t, col, cols, kind, t->to_type);
+        else if (t->streams)
+            stream_rows(sums, t, col);
         else if (t->to_type == F32)
-            store_rows(sums, t, col, 2 * SIDE, kind, F32);
+            store_rows(sums, t, col, AMX_TILE, kind, F32);
         else
-            store_rows(sums, t, col, 2 * SIDE, kind, BF16);
+            store_rows(sums, t, col, AMX_TILE, kind, BF16);
     }
 }
 
-void amx_tile_row(Tile *tile, const Vec *a, const Matrix *b, int width) {
+void amx_tile_row(Tile *tile, const Matrix *a, int depth, float *room, const Matrix *b, int width, int ahead) {
+    pack_a((Vec *)room, tile->words, a, tile->rows, depth);
+    Operands o = {(Vec *)room, b->data, b->stride, CEIL_DIV(ahead, CEIL_DIV(width, AMX_TILE) * tile->words / SIDE)};
     if (tile->kind == WORD_PAIR_AMX)
-        tiles_multiply(tile, a, b, width, WORD_PAIR_AMX);
+        tiles_multiply(tile, o, width, WORD_PAIR_AMX);
     else
-        tiles_multiply(tile, a, b, width, WORD_QUAD_AMX);
+        tiles_multiply(tile, o, width, WORD_QUAD_AMX);
 }
 
 #endif

@@ -11,8 +11,9 @@
 void amx_begin(void) PER_LEVEL(amx_begin);
 
 /* `words` is the length of the sum that the packed matrix has room for. */
-void amx_pack_a(Vec *squares, int words, const Matrix *a, int rows, int depth) PER_LEVEL(amx_pack_a);
 void amx_pack_b(Vec *squares, int words, const Matrix *b, int depth, int width) PER_LEVEL(amx_pack_b);
 
-/* As tile_row, for up to AMX_ROWS rows. */
-void amx_tile_row(Tile *tile, const Vec *a, const Matrix *b, int width) PER_LEVEL(amx_tile_row);
+/* Packs the tile's rows of a into `room`, and takes them across the first `width` columns of a packed b. On the way it
+ * asks memory for `ahead` of the tile's addresses. */
+void amx_tile_row(Tile *tile, const Matrix *a, int depth, float *room, const Matrix *b, int width, int ahead)
+    PER_LEVEL(amx_tile_row);

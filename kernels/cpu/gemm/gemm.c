@@ -4,8 +4,9 @@
  * the wait for each block would show, so the tile asks memory for the next operands as it works. */
 #include "kernels/cpu/gemm/gemm.h"
 
+#include <dnnl.h>
+
 #include "kernels/cpu/gemm/amx.h"
-#include "kernels/cpu/gemm/onednn.h"
 #include "kernels/cpu/gemm/tile.h"
 
 enum {
@@ -27,7 +28,7 @@ typedef struct {
     Patch region;
     int rows, cols, depth;
     WordKind kind;
-    bool prefetches;
+    bool prefetches, streams;
     int tile_rows, strip_rows;
 } Cut;
 
@@ -37,13 +38,15 @@ static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
      * rows of a to stay in the first-level cache. */
     int most_words = p->a.layout == TRANSPOSED || is_amx(c.kind) ? MIN(BLOCK_DEPTH, 256) : BLOCK_DEPTH;
     c.depth = (int)even_block(p->k, is_pair(c.kind) ? 2 * most_words : most_words, 32);
-    int words = packed_words(c.depth, c.kind), unit = is_amx(c.kind) ? 2 * LANES : PANEL;
+    int words = packed_words(c.depth, c.kind), unit = is_amx(c.kind) ? AMX_TILE : PANEL;
     int most_cols = MIN(BLOCK_WORDS / words / unit * unit, BLOCK_COLUMNS);
     c.cols = (int)even_block(region.cols, most_cols, unit);
-    c.tile_rows = is_amx(c.kind) ? AMX_ROWS : TILE_ROWS;
+    c.tile_rows = is_amx(c.kind) ? AMX_TILE : TILE_ROWS;
     bool needs_sums = c.depth < p->k && p->to.type != F32;
     c.rows = needs_sums ? (int)even_block(region.rows, WORKER_SUM_FLOATS / most_cols, 1) : region.rows;
     c.prefetches = words * c.cols >= PREFETCH_FROM;
+    c.streams = is_amx(c.kind) && p->unread && c.depth >= p->k && !p->from.data && p->to.type == F32 &&
+                p->to.stride % LANES == 0 && (uintptr_t)p->to.data % sizeof(Vec) == 0;
     /* Nothing asks for the first strip ahead, so it should be short. A transposed one must span several cache lines. */
     c.strip_rows = is_amx(c.kind) || (c.prefetches && p->a.layout != TRANSPOSED) ? c.tile_rows : STRIP_ROWS;
     return c;
@@ -121,7 +124,7 @@ static void prefetches_list(Prefetches *f, const Cut *c, const Block *block, con
     Patch to = block_rows(block, next, row + tile, tile).patch;
     Block a = block_rows(block, next, strip + c->strip_rows, c->strip_rows);
     f->count = 0;
-    if (to.rows) prefetches_add(f, matrix_from(p->to, to.row, to.col), to.rows, to.cols, 0, 1);
+    if (to.rows && !c->streams) prefetches_add(f, matrix_from(p->to, to.row, to.col), to.rows, to.cols, 0, 1);
     if (a.patch.rows)
         prefetches_add(f, matrix_from(p->a, a.patch.row, a.k), a.patch.rows, a.depth, (row - strip) / tile,
                        CEIL_DIV(MIN(c->strip_rows, rows - strip), tile));
@@ -155,7 +158,11 @@ static void block_multiply(Workspace *workspace, const Cut *c, const Block *bloc
     Matrix b = block_panels(workspace, c, block), result = matrix_from(p->to, patch.row, patch.col);
     Matrix partial = result.type == F32 ? result : (Matrix){workspace->sums, F32, ROUND_UP(patch.cols, LANES)};
     Matrix to = last ? result : partial, from = block->k ? partial : patch_start(p, patch);
-    Tile tile = {.words = packed_words(block->depth, c->kind), .kind = c->kind, .to_type = to.type, .from_type = from.type};
+    Tile tile = {.words = packed_words(block->depth, c->kind),
+                 .kind = c->kind,
+                 .to_type = to.type,
+                 .from_type = from.type,
+                 .streams = c->streams};
     Strip strip;
     Prefetches ahead;
     ahead.lines[0] = ahead.count = 0;
@@ -167,9 +174,7 @@ static void block_multiply(Workspace *workspace, const Cut *c, const Block *bloc
         if (c->prefetches) prefetches_list(&ahead, c, block, next, r);
         tile.ahead = ahead.lines;
         if (is_amx(c->kind)) {
-            tile.ahead_each = CEIL_DIV(ahead.count, CEIL_DIV(patch.cols, 32) * tile.words / 16);
-            amx_pack_a((Vec *)workspace->a, tile.words, &a, tile.rows, block->depth);
-            amx_tile_row(&tile, (Vec *)workspace->a, &b, patch.cols);
+            amx_tile_row(&tile, &a, block->depth, workspace->a, &b, patch.cols, ahead.count);
         } else {
             if (r == strip_end) {
                 strip_end = MIN(r + c->strip_rows, patch.rows);
@@ -196,21 +201,24 @@ static void region_multiply(Workspace *workspace, const Gemm *p, Patch region) {
 void gemm(Workspace *workspace, const Gemm *p) { region_multiply(workspace, p, (Patch){0, (int)p->m, 0, p->n}); }
 
 static bool suits_library(const Cpu *cpu, const Gemm *p) {
-    if (p->quads || p->a.type != p->b.type) return false;
-    if (p->a.type == BF16) return cpu->library.bf16;
-    return p->to.type == F32 && (p->b.layout == ROW_MAJOR ? cpu->library.f32_backward : cpu->library.f32_forward);
+    if (p->quads || p->a.type != F32 || p->b.type != F32 || p->to.type != F32) return false;
+    return p->b.layout == ROW_MAJOR ? cpu->library.backward : cpu->library.forward;
 }
 
+/* sgemm serves every shape with the same code. Returns false if it finds no memory. */
 static bool region_by_library(const Gemm *p, Patch r) {
-    Gemm part = {.m = r.rows, .n = r.cols, .k = p->k, .from = patch_start(p, r)};
-    part.a = matrix_from(p->a, r.row, 0), part.b = matrix_from(p->b, 0, r.col);
-    part.to = matrix_from(p->to, r.row, r.col);
-    if (!onednn_gemm(&part)) return false;
+    Matrix a = matrix_from(p->a, r.row, 0), b = matrix_from(p->b, 0, r.col);
+    Matrix to = matrix_from(p->to, r.row, r.col), from = patch_start(p, r);
+    for (int i = 0; from.data && from.data != to.data && i < r.rows; i++)
+        row_copy(matrix_row(to, i), matrix_row(from, i), r.cols);
+    if (dnnl_sgemm(a.layout == TRANSPOSED ? 'T' : 'N', b.layout == TRANSPOSED ? 'T' : 'N', r.rows, r.cols, p->k, 1,
+                   a.data, a.stride, b.data, b.stride, from.data ? 1 : 0, to.data, to.stride) != dnnl_success)
+        return false;
     if (p->finish) p->finish(p->context, r);
     return true;
 }
 
-/* The result, cut into a region for each thread. */
+/* The result, cut into regions for the threads. */
 typedef struct {
     const Gemm *gemm;
     int down, across;
@@ -247,8 +255,16 @@ static void grid_work(const void *job, Part part) {
     if (!grid->by_library || !region_by_library(p, region)) region_multiply(part.workspace, p, region);
 }
 
+/* AMX is up to five times slower while its core's other hardware thread is busy. With two regions for each thread, the
+ * quicker ones take more. */
+static int regions_wanted(const Cpu *cpu, const Gemm *p) {
+    bool on_amx = cpu->has_amx && (p->quads || p->a.type == BF16);
+    if (on_amx && p->m * p->n * p->k >= (int64_t)cpu->threads << 25) return 2 * cpu->threads;
+    return parts_for(cpu, p->m * p->n, CEIL_DIV(p->k, 32));
+}
+
 void gemm_parallel(const Cpu *cpu, const Gemm *p) {
-    Grid grid = grid_choose(p, parts_for(cpu, p->m * p->n, CEIL_DIV(p->k, 32)));
+    Grid grid = grid_choose(p, regions_wanted(cpu, p));
     grid.by_library = suits_library(cpu, p);
     parallel(cpu, grid.down * grid.across, grid.down * grid.across, grid_work, &grid);
 }

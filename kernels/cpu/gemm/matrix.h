@@ -81,4 +81,5 @@ typedef struct {
     const void *context;
     /* Optional: a and b, though given as F32, hold quads of this kind, which k counts. */
     WordKind quads;
+    bool unread; /* nothing reads the result soon, so it may go past the caches */
 } Gemm;

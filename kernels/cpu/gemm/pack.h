@@ -6,7 +6,7 @@
 
 enum {
     TILE_ROWS = LANES == 16 ? 8 : 4,       /* with PANEL_VECTORS, three quarters of the registers */
-    AMX_ROWS = 32, /* of its tile */
+    AMX_TILE = 32,                         /* rows and columns */
     STRIP_ROWS = 64,                       /* of a, prepared at once */
     BLOCK_DEPTH = LANES == 16 ? 512 : 256, /* the most words of a strip's row */
     BLOCK_COLUMNS = 1056,                  /* the most of b that are packed at once: whole panels at any level */

@@ -7,17 +7,17 @@ enum { TURN_WORDS = 4 }; /* of the sum, at each turn of the tile's loop */
 
 /* Some rows of a GEMM. */
 typedef struct {
-    int rows;             /* at most TILE_ROWS; the arrays repeat the last one up to that many */
+    int rows;             /* the arrays repeat the last one up to TILE_ROWS */
     const char *const *a; /* with step, as in a Strip */
     int64_t step;
     int words;
     WordKind kind;
-    void *to[AMX_ROWS], *from[AMX_ROWS]; /* from[0] is NULL if there is nothing to add */
+    void *to[AMX_TILE], *from[AMX_TILE]; /* from[0] is NULL if there is nothing to add */
     DType to_type, from_type;
     /* Addresses that will be needed soon, and then a zero. Each turn takes one and asks memory for it. Asking for many
      * at once would fill the queue that the tile's own loads go through. */
     const uintptr_t *ahead;
-    int ahead_each; /* AMX takes this many at each turn */
+    bool streams; /* AMX only: the results are whole, aligned vectors of F32, and go past the caches */
 } Tile;
 
 /* Takes the tile across the first `width` columns of a packed b. */
