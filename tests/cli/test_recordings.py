@@ -263,6 +263,14 @@ def test_align_cuts_speech_that_has_no_pause(asrtrain, model, tmp_path):
     assert [line.strip() for line in heard.splitlines()] == [clip["text"] for clip in clips]
 
 
+def test_align_takes_a_text_of_one_word(asrtrain, test_data, tmp_path):
+    folder = test_data / "speech/an4/audio/train/fash"
+    texts = {"an251-fash-b.flac": "yes", "an253-fash-b.flac": "go", "an254-fash-b.flac": "help"}  # the last says "yes"
+    lines = [{"audio_filepath": str(folder / name), "text": text} for name, text in texts.items()]
+    clips, _ = align(asrtrain, ("--model", test_data / "pretrained/an4_conformer_transducer.nemo"), tmp_path, lines)
+    assert [clip["text"] for clip in clips] == ["yes", "go"]
+
+
 def test_align_goes_on_past_a_bad_recording_and_refuses_a_foreign_text(asrtrain, model, talk, tmp_path):
     good = {"audio_filepath": str(talk[0]), "duration": talk[2][4][1], "text": " ".join(talk[1][:5])}
     clips, _ = align(

@@ -19,6 +19,8 @@ enum { WORDS_LATE = 3, MOST_WORDS_LATE = 12 };
 /* So few words that were not heard are more likely the model's oversight than the text's fault. */
 enum { OVERLOOKED_WORDS = 2 };
 static const float BONUS_SHARE = 0.4f;
+/* In nats. A text of one word, or of one word repeated, is right backwards too, and so measures no cost. */
+static const float LEAST_BONUS = 1;
 enum { MOST_STARTS = 3, WORDS_AROUND_ANCHOR = 3, PIECES_TO_CALIBRATE = 16, MOST_TOKENS_ON_A_FRAME = 4 };
 
 /* A piece with some words, after other such steps. */
@@ -99,7 +101,7 @@ static Status calibrate(Matcher *m, Report *report) {
         TRY(status);
         if (isfinite(cost)) costs[count++] = cost;
     }
-    m->bonus = count ? costs_spread(costs, count).median * BONUS_SHARE : 0;
+    m->bonus = fmaxf(count ? costs_spread(costs, count).median * BONUS_SHARE : 0, LEAST_BONUS);
     return ST_OK;
 }
 
