@@ -122,7 +122,7 @@ INLINE void transpose(Vec v[LANES]) {
 /* What a lane holds in a GEMM: elements that follow each other along the sum. */
 typedef enum {
     WORD_FLOAT,
-    WORD_PAIR,      /* two bf16 */
+    WORD_PAIR, /* two bf16 */
     WORD_PAIR_AMX,
     WORD_QUAD,      /* four bytes: unsigned in a, and within +-63 in b, so that two products fit 16 bits */
     WORD_QUAD_VNNI, /* the same, with any b */
@@ -130,7 +130,8 @@ typedef enum {
 } WordKind;
 
 INLINE bool is_pair(WordKind kind) { return HAS_BF16 && (kind == WORD_PAIR || kind == WORD_PAIR_AMX); }
-INLINE bool is_amx(WordKind kind) { return HAS_BF16 && (kind == WORD_PAIR_AMX || kind == WORD_QUAD_AMX); }
+/* A macro, so that the levels without AMX's functions drop their calls even when they are not optimised. */
+#define IS_AMX(kind) (HAS_BF16 && ((kind) == WORD_PAIR_AMX || (kind) == WORD_QUAD_AMX))
 INLINE bool has_integer_sums(WordKind kind) { return kind >= WORD_QUAD; }
 
 /* b stays in memory, since with sixteen registers there is none left for it. */

@@ -36,19 +36,19 @@ static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
     Cut c = {p, region, .kind = p->quads ? p->quads : word_kind(workspace, p->a.type == p->b.type ? p->a.type : F32)};
     /* A transposed a is dear to read, and a shallower block is wider, so that it is read fewer times. AMX needs its
      * rows of a to stay in the first-level cache. */
-    int most_words = p->a.layout == TRANSPOSED || is_amx(c.kind) ? MIN(BLOCK_DEPTH, 256) : BLOCK_DEPTH;
+    int most_words = p->a.layout == TRANSPOSED || IS_AMX(c.kind) ? MIN(BLOCK_DEPTH, 256) : BLOCK_DEPTH;
     c.depth = (int)even_block(p->k, is_pair(c.kind) ? 2 * most_words : most_words, 32);
-    int words = packed_words(c.depth, c.kind), unit = is_amx(c.kind) ? AMX_TILE : PANEL;
+    int words = packed_words(c.depth, c.kind), unit = IS_AMX(c.kind) ? AMX_TILE : PANEL;
     int most_cols = MIN(BLOCK_WORDS / words / unit * unit, BLOCK_COLUMNS);
     c.cols = (int)even_block(region.cols, most_cols, unit);
-    c.tile_rows = is_amx(c.kind) ? AMX_TILE : TILE_ROWS;
+    c.tile_rows = IS_AMX(c.kind) ? AMX_TILE : TILE_ROWS;
     bool needs_sums = c.depth < p->k && p->to.type != F32;
     c.rows = needs_sums ? (int)even_block(region.rows, WORKER_SUM_FLOATS / most_cols, 1) : region.rows;
     c.prefetches = words * c.cols >= PREFETCH_FROM;
-    c.streams = is_amx(c.kind) && p->unread && c.depth >= p->k && !p->from.data && p->to.type == F32 &&
+    c.streams = IS_AMX(c.kind) && p->unread && c.depth >= p->k && !p->from.data && p->to.type == F32 &&
                 p->to.stride % LANES == 0 && (uintptr_t)p->to.data % sizeof(Vec) == 0;
     /* Nothing asks for the first strip ahead, so it should be short. A transposed one must span several cache lines. */
-    c.strip_rows = is_amx(c.kind) || (c.prefetches && p->a.layout != TRANSPOSED) ? c.tile_rows : STRIP_ROWS;
+    c.strip_rows = IS_AMX(c.kind) || (c.prefetches && p->a.layout != TRANSPOSED) ? c.tile_rows : STRIP_ROWS;
     return c;
 }
 
@@ -173,7 +173,7 @@ static void block_multiply(Workspace *workspace, const Cut *c, const Block *bloc
         if (from.data) tile_rows_find(tile.from, &from, r, tile.rows);
         if (c->prefetches) prefetches_list(&ahead, c, block, next, r);
         tile.ahead = ahead.lines;
-        if (is_amx(c->kind)) {
+        if (IS_AMX(c->kind)) {
             amx_tile_row(&tile, &a, block->depth, workspace->a, &b, patch.cols, ahead.count);
         } else {
             if (r == strip_end) {
@@ -191,7 +191,7 @@ static void block_multiply(Workspace *workspace, const Cut *c, const Block *bloc
 
 static void region_multiply(Workspace *workspace, const Gemm *p, Patch region) {
     Cut cut = cut_region(workspace, p, region);
-    if (is_amx(cut.kind)) amx_begin();
+    if (IS_AMX(cut.kind)) amx_begin();
     for (Block block = block_at(&cut, region.row, region.col, 0), next; block.patch.rows; block = next) {
         next = block_after(&cut, block);
         block_multiply(workspace, &cut, &block, &next);

@@ -51,7 +51,7 @@ INLINE void pack_along(Vec *panels, int panel_depth, const Matrix *source, int d
 
 void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width, WordKind kind) {
     bool paired = is_pair(kind);
-    if (is_amx(kind))
+    if (IS_AMX(kind))
         amx_pack_b(panels, panel_depth, b, depth, width);
     else if (b->layout == TRANSPOSED)
         SPECIALISED(paired, b->type, pack_along, panels, panel_depth, b, depth, width);

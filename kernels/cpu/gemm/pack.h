@@ -16,7 +16,7 @@ INLINE int words_in(int64_t depth, bool paired) { return (int)(paired ? (depth +
 
 /* AMX takes them a square at a time. */
 INLINE int packed_words(int64_t depth, WordKind kind) {
-    return ROUND_UP(words_in(depth, is_pair(kind)), is_amx(kind) ? LANES : 1);
+    return ROUND_UP(words_in(depth, is_pair(kind)), IS_AMX(kind) ? LANES : 1);
 }
 
 /* For two operands of that type. */
@@ -24,7 +24,7 @@ INLINE WordKind word_kind(const Workspace *workspace, DType type) {
     return !HAS_BF16 || type != BF16 ? WORD_FLOAT : workspace->has_amx ? WORD_PAIR_AMX : WORD_PAIR;
 }
 
-INLINE int panel_width(WordKind kind) { return is_amx(kind) ? LANES : PANEL; }
+INLINE int panel_width(WordKind kind) { return IS_AMX(kind) ? LANES : PANEL; }
 
 /* Into panels of [panel_depth][panel_width] words. */
 void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width, WordKind kind) PER_LEVEL(pack_b);
