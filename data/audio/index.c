@@ -83,7 +83,7 @@ static Status build(AudioFile *file, AudioIndex *index) {
 
 /* ---- Remembering ---- */
 
-/* An hour takes 90 kB, or 600 with a packet table. A smaller file is indexed again at little cost. */
+/* An hour takes 90 kB, or up to 1,200 with a packet table. A smaller file is indexed again at little cost. */
 enum { LEAST_FILE_BYTES = 128 << 10, MOST_REMEMBERED_BYTES = 1 << 30, BUILD_LOCKS = 64 };
 
 typedef struct {

@@ -370,6 +370,22 @@ static void amr_keeps_its_pauses(void **state) {
     free(samples.items);
 }
 
+/* ffmpeg cannot encode it, so the profile of a plain file is rewritten. A packet of zeros is 512 silent samples. */
+static void low_delay_aac_is_read(void **state) {
+    (void)state;
+    enum { PACKETS = CEIL_DIV(LENGTH, 1024) + 1 };
+    Buffer bytes = contents_of("fragments.mp4");
+    char *end = bytes.data + bytes.size, *settings = memmem(bytes.data, bytes.size, "\x14\x08\x56\xE5", 4);
+    assert_non_null(settings);
+    settings[0] = (char)0xB9, settings[1] = (char)0x89, settings[2] = settings[3] = 0;
+    for (char *box = bytes.data; (box = memmem(box, end - box, "mdat", 4)); box += 4)
+        memset(box + 4, 0, ((uint8_t)box[-2] << 8 | (uint8_t)box[-1]) - 8);
+    Samples samples = read_span((AudioSpan){save("low-delay.mp4", bytes), 0, 512 * PACKETS, 48000});
+    assert_int_equal(samples.count, 512 * PACKETS);
+    for (size_t i = 0; i < samples.count; i++) assert_true(samples.items[i] == 0);
+    free(samples.items);
+}
+
 static void a_member_of_an_archive_is_read_in_place(void **state) {
     (void)state;
     Buffer before = contents_of("a.webm"), bytes = contents_of("first.m4a");
@@ -440,6 +456,7 @@ int main(void) {
         cmocka_unit_test(a_players_clock_leads_to_the_offset),
         cmocka_unit_test(codecs_that_cannot_seek_are_read_from_any_offset),
         cmocka_unit_test(amr_keeps_its_pauses),
+        cmocka_unit_test(low_delay_aac_is_read),
         cmocka_unit_test(a_member_of_an_archive_is_read_in_place),
         cmocka_unit_test(a_late_clip_reads_little_of_a_long_file),
         cmocka_unit_test(other_formats_are_refused_by_name),

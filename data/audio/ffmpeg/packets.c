@@ -37,7 +37,10 @@ static Status open_codec(PacketDecoder *d, AudioFile *file) {
         return audio_file_unreadable(file, "there is no decoder for its codec (%s)", ffmpeg.avcodec_get_name(id));
     d->codec = memory_required(ffmpeg.avcodec_alloc_context3(codec));
     if (stated && ffmpeg.avcodec_parameters_to_context(d->codec, stated) < 0) memory_exhausted(0);
-    if (reads_table(d)) table_reader_configure(&d->table, d->codec);
+    if (reads_table(d)) {
+        table_reader_configure(&d->table, d->codec);
+        d->codec->sample_rate = d->part.rate; /* the low-delay profiles take it from the container */
+    }
     d->codec->flags2 |= AV_CODEC_FLAG2_SKIP_MANUAL;
     d->codec->request_sample_fmt = id == AV_CODEC_ID_OPUS ? AV_SAMPLE_FMT_FLT : AV_SAMPLE_FMT_NONE;
     if (ffmpeg.avcodec_open2(d->codec, codec, NULL) == 0) return ST_OK;
