@@ -43,7 +43,7 @@ foreach(set avx2 portable)
     add_test(NAME selftest_cpu_${set} COMMAND asrtrain selftest --accelerator cpu)
     set_tests_properties(selftest_cpu_${set} PROPERTIES ENVIRONMENT ASRTRAIN_CPU=${set})
 endforeach()
-# These two and AMX differ only in bf16.
+# These two differ from each other and from AMX in bf16 and int8, and kernels_int8 tries every level.
 foreach(set avx512 avx512f)
     add_test(NAME selftest_cpu_${set} COMMAND asrtrain selftest --accelerator cpu --only bf16)
     set_tests_properties(selftest_cpu_${set} PROPERTIES ENVIRONMENT ASRTRAIN_CPU=${set})

@@ -61,7 +61,9 @@ INLINE Encoding row_encode(void *codes, Row row, int width, float limit, float z
     return (Encoding){.scale = scale, .sum = lanes_sum(sum)};
 }
 
-static WordKind quad_kind(const Cpu *cpu) { return cpu->has_amx ? WORD_QUAD_AMX : cpu->has_vnni ? WORD_QUAD_VNNI : WORD_QUAD; }
+static WordKind quad_kind(const Cpu *cpu) {
+    return cpu->has_amx ? WORD_QUAD_AMX : cpu->has_vnni ? WORD_QUAD_VNNI : WORD_QUAD;
+}
 
 typedef struct {
     Int8Matrix matrix;

@@ -254,6 +254,10 @@ INLINE void stream_bf16(void *p, Vec v) {
 #endif
 }
 
+#if LANES == 16
+INLINE void stream_f32(void *p, Vec v) { _mm512_stream_ps(p, v); }
+#endif
+
 enum { CACHE_LINE = 64 };
 
 /* Into the second-level cache. Any address will do, even one past the end of an array. */

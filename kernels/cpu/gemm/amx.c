@@ -21,7 +21,8 @@ void amx_begin(void) {
 /* ---- Packing ---- */
 
 /* From a source whose stored rows run along the sum. Rows past the last repeat it, and their sums are never stored. */
-INLINE void pack_along(Vec *to, int words, const Matrix *source, int depth, int count, bool paired, bool turns) {
+INLINE void squares_along(Vec *to, int words, const Matrix *source, int depth, int count, bool paired,
+                          bool transposes) {
     for (int first = 0; first < count; first += SIDE, to += words) {
         Row rows[SIDE];
         for (int i = 0; i < SIDE; i++)
@@ -30,17 +31,17 @@ INLINE void pack_along(Vec *to, int words, const Matrix *source, int depth, int 
         for (; w + SIDE <= (paired ? depth / 2 : depth); w += SIDE) {
             Square square;
             UNROLLED for (int i = 0; i < SIDE; i++) square[i] = load_f32((float *)rows[i].data + w, LANES);
-            if (turns) transpose(square);
+            if (transposes) transpose(square);
             UNROLLED for (int i = 0; i < SIDE; i++) to[w + i] = square[i];
         }
         if (w == words) continue;
         for (int i = 0; i < SIDE; i++) to[w + i] = words_along(rows[i], w, depth, paired);
-        if (turns) transpose(to + w);
+        if (transposes) transpose(to + w);
     }
 }
 
 /* From a bf16 source whose stored rows run across the sum. Two squares at once use a whole cache line of each row. */
-INLINE void pack_across(Vec *to, int words, const Matrix *source, int depth, int count, bool turns) {
+INLINE void squares_across(Vec *to, int words, const Matrix *source, int depth, int count, bool transposes) {
     for (int w = 0; w < words; w += SIDE) {
         const uint16_t *rows[2 * SIDE];
         for (int i = 0; i < 2 * SIDE; i++) rows[i] = 2 * w + i < depth ? operand_row(source, 2 * w + i).data : zeros;
@@ -51,24 +52,24 @@ INLINE void pack_across(Vec *to, int words, const Matrix *source, int depth, int
                 left[i] = pair_up(rows[2 * i] + c, rows[2 * i + 1] + c, count - c);
                 if (has_right) right[i] = pair_up(rows[2 * i] + c + SIDE, rows[2 * i + 1] + c + SIDE, count - c - SIDE);
             }
-            if (turns) transpose(left);
-            if (turns && has_right) transpose(right);
+            if (transposes) transpose(left);
+            if (transposes && has_right) transpose(right);
         }
     }
 }
 
 static void pack_a(Vec *squares, int words, const Matrix *a, int rows, int depth) {
     if (a->layout == TRANSPOSED)
-        pack_across(squares, words, a, depth, rows, true);
+        squares_across(squares, words, a, depth, rows, true);
     else
-        pack_along(squares, words, a, depth, rows, a->type == BF16, false);
+        squares_along(squares, words, a, depth, rows, a->type == BF16, false);
 }
 
 void amx_pack_b(Vec *squares, int words, const Matrix *b, int depth, int width) {
     if (b->layout == TRANSPOSED)
-        pack_along(squares, words, b, depth, width, b->type == BF16, true);
+        squares_along(squares, words, b, depth, width, b->type == BF16, true);
     else
-        pack_across(squares, words, b, depth, width, false);
+        squares_across(squares, words, b, depth, width, false);
 }
 
 /* ---- The tile ---- */
@@ -134,7 +135,7 @@ INLINE void store_rows(Square sums[2][2], const Tile *t, int col, int cols, Word
 INLINE void stream_rows(Square sums[2][2], const Tile *t, int col) {
     for (int i = 0; i < t->rows; i++)
         UNROLLED for (int v = 0; v < 2; v++)
-            _mm512_stream_ps((float *)t->to[i] + col + v * LANES, sums[i / SIDE][v][i % SIDE]);
+            stream_f32((float *)t->to[i] + col + v * LANES, sums[i / SIDE][v][i % SIDE]);
 }
 
 INLINE void tiles_multiply(Tile *t, Operands o, int width, WordKind kind) {
@@ -157,9 +158,9 @@ INLINE void tiles_multiply(Tile *t, Operands o, int width, WordKind kind) {
     }
 }
 
-void amx_tile_row(Tile *tile, const Matrix *a, int depth, float *room, const Matrix *b, int width, int ahead) {
+void amx_tile_row(Tile *tile, const Matrix *a, int depth, float *room, const Matrix *b, int width, int lines) {
     pack_a((Vec *)room, tile->words, a, tile->rows, depth);
-    Operands o = {(Vec *)room, b->data, b->stride, CEIL_DIV(ahead, CEIL_DIV(width, AMX_TILE) * tile->words / SIDE)};
+    Operands o = {(Vec *)room, b->data, b->stride, CEIL_DIV(lines, CEIL_DIV(width, AMX_TILE) * tile->words / SIDE)};
     if (tile->kind == WORD_PAIR_AMX)
         tiles_multiply(tile, o, width, WORD_PAIR_AMX);
     else

@@ -14,6 +14,6 @@ void amx_begin(void) PER_LEVEL(amx_begin);
 void amx_pack_b(Vec *squares, int words, const Matrix *b, int depth, int width) PER_LEVEL(amx_pack_b);
 
 /* Packs the tile's rows of a into `room`, and takes them across the first `width` columns of a packed b. On the way it
- * asks memory for `ahead` of the tile's addresses. */
-void amx_tile_row(Tile *tile, const Matrix *a, int depth, float *room, const Matrix *b, int width, int ahead)
+ * asks memory for the tile's addresses ahead, of which there are `lines`. */
+void amx_tile_row(Tile *tile, const Matrix *a, int depth, float *room, const Matrix *b, int width, int lines)
     PER_LEVEL(amx_tile_row);

@@ -1,4 +1,4 @@
-/* A blocked GEMM around one register tile.
+/* A blocked GEMM around a register tile: the vectors' (tile.h) or AMX's (amx.h).
  *
  * A block of b is packed, and stays in the second-level cache while the rows of a pass by it. With a few hundred rows,
  * the wait for each block would show, so the tile asks memory for the next operands as it works. */
@@ -12,7 +12,8 @@
 enum {
     BLOCK_WORDS = WORKER_B_FLOATS * LANES / 16, /* of b */
     PREFETCH_FROM = 16 << 10,                   /* words of b: a smaller block would not repay its prefetches */
-    PREFETCH_LINES = HAS_BF16 ? 4096 : 1024,
+    PREFETCH_LINES = 1024,
+    AMX_PREFETCH_LINES = 4096, /* its tile has four times the rows */
 };
 
 /* A patch of the result, and a stretch of its sum. */
@@ -82,8 +83,8 @@ INLINE Block block_rows(const Block *block, const Block *next, int first, int co
 
 /* The cache lines that one row of tiles asks for. */
 typedef struct {
-    int count;
-    uintptr_t lines[PREFETCH_LINES + 8];
+    int count, most;
+    uintptr_t lines[AMX_PREFETCH_LINES + 8];
 } Prefetches;
 
 /* Adds one of `shares` equal parts of the [rows, cols] that a matrix starts with. */
@@ -94,7 +95,7 @@ INLINE void prefetches_add(Prefetches *f, Matrix m, int rows, int cols, int shar
     for (int r = (int64_t)stored * share / shares, end = (int64_t)stored * (share + 1) / shares; r < end; r++) {
         if (m.index && m.index[r] < 0) continue;
         uintptr_t start = (uintptr_t)matrix_row(m, r).data;
-        int filled = MIN(count + (int)CEIL_DIV(start % CACHE_LINE + bytes, CACHE_LINE), PREFETCH_LINES);
+        int filled = MIN(count + (int)CEIL_DIV(start % CACHE_LINE + bytes, CACHE_LINE), f->most);
         Lines lines = start + CACHE_LINE * (Lines){0, 1, 2, 3, 4, 5, 6, 7};
         for (; count < filled; count += 8, lines += 8 * CACHE_LINE) memcpy(f->lines + count, &lines, sizeof lines);
         count = filled;
@@ -124,6 +125,7 @@ static void prefetches_list(Prefetches *f, const Cut *c, const Block *block, con
     Patch to = block_rows(block, next, row + tile, tile).patch;
     Block a = block_rows(block, next, strip + c->strip_rows, c->strip_rows);
     f->count = 0;
+    f->most = IS_AMX(c->kind) ? AMX_PREFETCH_LINES : PREFETCH_LINES;
     if (to.rows && !c->streams) prefetches_add(f, matrix_from(p->to, to.row, to.col), to.rows, to.cols, 0, 1);
     if (a.patch.rows)
         prefetches_add(f, matrix_from(p->a, a.patch.row, a.k), a.patch.rows, a.depth, (row - strip) / tile,
@@ -259,7 +261,7 @@ static void grid_work(const void *job, Part part) {
  * quicker ones take more. */
 static int regions_wanted(const Cpu *cpu, const Gemm *p) {
     bool on_amx = cpu->has_amx && (p->quads || p->a.type == BF16);
-    if (on_amx && p->m * p->n * p->k >= (int64_t)cpu->threads << 25) return 2 * cpu->threads;
+    if (on_amx && cpu->threads > 1 && p->m * p->n * p->k >= (int64_t)cpu->threads << 25) return 2 * cpu->threads;
     return parts_for(cpu, p->m * p->n, CEIL_DIV(p->k, 32));
 }
 

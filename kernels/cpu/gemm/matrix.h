@@ -79,7 +79,8 @@ typedef struct {
     /* Optional: called once for each patch of the result, as soon as it is stored and while it is in the cache. */
     void (*finish)(const void *context, Patch patch);
     const void *context;
-    /* Optional: a and b, though given as F32, hold quads of this kind, which k counts. */
+    /* Optional: a and b, though given as F32, hold quads of this kind, which k counts. Their stored
+     * rows must run along the sum. */
     WordKind quads;
     bool unread; /* nothing reads the result soon, so it may go past the caches */
 } Gemm;

@@ -1,4 +1,4 @@
-/* The register tile, in which GEMMs do all their arithmetic. */
+/* The tile of vector registers, in which GEMMs do their arithmetic unless AMX does. */
 #pragma once
 
 #include "kernels/cpu/gemm/pack.h"
@@ -7,7 +7,7 @@ enum { TURN_WORDS = 4 }; /* of the sum, at each turn of the tile's loop */
 
 /* Some rows of a GEMM. */
 typedef struct {
-    int rows;             /* the arrays repeat the last one up to TILE_ROWS */
+    int rows;             /* if fewer than TILE_ROWS, the arrays repeat the last one */
     const char *const *a; /* with step, as in a Strip */
     int64_t step;
     int words;
