@@ -20,7 +20,7 @@ BEAM = "model.decoding.strategy=beam", "model.decoding.beam.beam_size=8"
 
 
 def train(asrtrain: Path, folder: Path, vocabulary: Path, *manifests: Path) -> Path:
-    model = folder / "checkpoints/heads.nemo"
+    model = folder / "checkpoints/korean.nemo"
     if not model.exists():
         data = f"model.train_ds.manifest_filepath={json.dumps(list(map(str, manifests)))}"
         paths = (
