@@ -5,8 +5,9 @@
 /* The table's fields: the settings first, then each packet's size. Its byte goes before that, unless it follows on. */
 enum { SETTINGS = 1, PACKET_BYTE, PACKET_SIZE };
 
-void packet_table_begin(AudioIndex *index, AudioPart *part, const AVCodecParameters *codec) {
-    if (codec->codec_id != AV_CODEC_ID_AAC || codec->extradata_size <= 0) return;
+void packet_table_begin(AudioIndex *index, AudioPart *part, const Demuxer *demuxer) {
+    const AVCodecParameters *codec = demuxer->track->codecpar;
+    if (!demuxer_lists_all_packets(demuxer) || codec->codec_id != AV_CODEC_ID_AAC || codec->extradata_size <= 0) return;
     part->table_start = index->tables.size;
     proto_put_bytes(&index->tables, SETTINGS, (Bytes){(const char *)codec->extradata, codec->extradata_size});
     part->table_bytes = index->tables.size - part->table_start;

@@ -2,12 +2,12 @@
  * them out whenever it opens the file. With this table, a clip of a long recording is read without it. */
 #pragma once
 
-#include "data/audio/ffmpeg/ffmpeg.h"
+#include "data/audio/ffmpeg/demuxer.h"
 #include "data/audio/part.h"
 #include "tokenizer/pieces/proto.h"
 
 /* Starts the table of the part that the index gets next. It holds the decoder's settings too. */
-void packet_table_begin(AudioIndex *index, AudioPart *part, const AVCodecParameters *codec);
+void packet_table_begin(AudioIndex *index, AudioPart *part, const Demuxer *demuxer);
 /* `end` is the byte after the packet before. Returns the packet's entry, for a SeekPoint. A packet that changes the
  * settings leaves the part without a table. */
 size_t packet_table_add(AudioIndex *index, AudioPart *part, const AVPacket *packet, int64_t end);

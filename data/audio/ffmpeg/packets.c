@@ -207,7 +207,7 @@ static Status count_packets(PacketDecoder *d, AudioFile *file, AudioIndex *index
     AudioPart *part = &d->part;
     int64_t end = 0, last_byte = -1, next_byte = 0;
     int result, settings = 0;
-    if (demuxer_lists_all_packets(&d->demuxer)) packet_table_begin(index, part, d->demuxer.track->codecpar);
+    packet_table_begin(index, part, &d->demuxer);
     for (int64_t number = 0; (result = next_packet(d)) == 0; number++) {
         int64_t start = d->position;
         /* Decoding is what costs, and the usual codecs need it only where their settings may have changed. */

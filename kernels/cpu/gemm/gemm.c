@@ -30,7 +30,7 @@ typedef struct {
     int rows, cols, depth;
     WordKind kind;
     bool prefetches, streams;
-    int tile_rows, strip_rows;
+    int strip_rows;
 } Cut;
 
 static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
@@ -42,14 +42,13 @@ static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
     int words = packed_words(c.depth, c.kind), unit = IS_AMX(c.kind) ? AMX_TILE : PANEL;
     int most_cols = MIN(BLOCK_WORDS / words / unit * unit, BLOCK_COLUMNS);
     c.cols = (int)even_block(region.cols, most_cols, unit);
-    c.tile_rows = IS_AMX(c.kind) ? AMX_TILE : TILE_ROWS;
     bool needs_sums = c.depth < p->k && p->to.type != F32;
     c.rows = needs_sums ? (int)even_block(region.rows, WORKER_SUM_FLOATS / most_cols, 1) : region.rows;
     c.prefetches = words * c.cols >= PREFETCH_FROM;
     c.streams = IS_AMX(c.kind) && p->unread && c.depth >= p->k && !p->from.data && p->to.type == F32 &&
                 p->to.stride % LANES == 0 && (uintptr_t)p->to.data % sizeof(Vec) == 0;
     /* Nothing asks for the first strip ahead, so it should be short. A transposed one must span several cache lines. */
-    c.strip_rows = IS_AMX(c.kind) || (c.prefetches && p->a.layout != TRANSPOSED) ? c.tile_rows : STRIP_ROWS;
+    c.strip_rows = IS_AMX(c.kind) || (c.prefetches && p->a.layout != TRANSPOSED) ? tile_height(c.kind) : STRIP_ROWS;
     return c;
 }
 
@@ -121,7 +120,7 @@ INLINE void prefetches_add_b(Prefetches *f, const Cut *c, const Block *block, in
  * block of b. The most urgent come first, since the tiles may not get through them all. */
 static void prefetches_list(Prefetches *f, const Cut *c, const Block *block, const Block *next, int row) {
     const Gemm *p = c->gemm;
-    int strip = row - row % c->strip_rows, rows = block->patch.rows, tile = c->tile_rows;
+    int strip = row - row % c->strip_rows, rows = block->patch.rows, tile = tile_height(c->kind);
     Patch to = block_rows(block, next, row + tile, tile).patch;
     Block a = block_rows(block, next, strip + c->strip_rows, c->strip_rows);
     f->count = 0;
@@ -168,9 +167,9 @@ static void block_multiply(Workspace *workspace, const Cut *c, const Block *bloc
     Strip strip;
     Prefetches ahead;
     ahead.lines[0] = ahead.count = 0;
-    for (int r = 0, strip_end = 0; r < patch.rows; r += c->tile_rows) {
+    for (int r = 0, strip_end = 0; r < patch.rows; r += tile_height(c->kind)) {
         Matrix a = matrix_from(p->a, patch.row + r, block->k);
-        tile.rows = MIN(c->tile_rows, patch.rows - r);
+        tile.rows = MIN(tile_height(c->kind), patch.rows - r);
         tile_rows_find(tile.to, &to, r, tile.rows);
         if (from.data) tile_rows_find(tile.from, &from, r, tile.rows);
         if (c->prefetches) prefetches_list(&ahead, c, block, next, r);

@@ -24,6 +24,7 @@ INLINE WordKind word_kind(const Workspace *workspace, DType type) {
     return !HAS_BF16 || type != BF16 ? WORD_FLOAT : workspace->has_amx ? WORD_PAIR_AMX : WORD_PAIR;
 }
 
+INLINE int tile_height(WordKind kind) { return IS_AMX(kind) ? AMX_TILE : TILE_ROWS; }
 INLINE int panel_width(WordKind kind) { return IS_AMX(kind) ? LANES : PANEL; }
 
 /* Into panels of [panel_depth][panel_width] words. */
