@@ -263,6 +263,17 @@ def test_align_cuts_speech_that_has_no_pause(asrtrain, model, tmp_path):
     assert [line.strip() for line in heard.splitlines()] == [clip["text"] for clip in clips]
 
 
+def test_align_keeps_no_clip_with_the_sound_of_words_that_it_left_out(asrtrain, model, tmp_path):
+    rng = random.Random(5)
+    texts = [sentence(rng, 4) for _ in range(8)]
+    sounds = [say(f" {text} ", rng) for text in texts]
+    texts[3] += " ace bed cab dace"  # mumbled: the model hears nothing in this hum
+    sounds[3] += array.array("h", (int(3000 * math.sin(2 * math.pi * 100 * i / RATE)) for i in range(RATE))).tobytes()
+    path = write_audio(tmp_path / "mumbled.wav", bytes(2 * RATE).join(sounds))
+    clips, _ = align(asrtrain, ("--model", model), tmp_path, [{"audio_filepath": str(path), "text": " ".join(texts)}])
+    assert [clip["text"] for clip in clips] == texts[:3] + texts[4:]
+
+
 def test_align_takes_a_text_of_one_word(asrtrain, test_data, tmp_path):
     folder = test_data / "speech/an4/audio/train/fash"
     texts = {"an251-fash-b.flac": "yes", "an253-fash-b.flac": "go", "an254-fash-b.flac": "help"}  # the last says "yes"

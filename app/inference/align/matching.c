@@ -18,6 +18,9 @@ enum { MOST_LENIENCE = 4 };
 enum { WORDS_LATE = 3, MOST_WORDS_LATE = 12 };
 /* So few words that were not heard are more likely the model's oversight than the text's fault. */
 enum { OVERLOOKED_WORDS = 2 };
+/* A match has room for more words if it is so much slower than most, or if its speech runs on so long after its last.
+ */
+static const float SLOW_PACE = 1.3f, LONG_TAIL_SECONDS = 0.6f;
 static const float BONUS_SHARE = 0.4f;
 /* In nats. A text of one word, or of one word repeated, is right backwards too, and so measures no cost. */
 static const float LEAST_BONUS = 1;
@@ -313,6 +316,29 @@ static void doubt_neighbours_of_gaps(Matching *result) {
     }
 }
 
+static float pace_of(const Match *match) { return (float)(match->end - match->start) / (float)match->tokens; }
+
+/* A weak model may pass over or misplace any number of spoken words, whose speech then stays in the match beside them.
+ */
+static void doubt_room_beside_gaps(Matching *result, int32_t words) {
+    LIST(Match *) fitting = {0};
+    for (size_t i = 0; i < result->matches.count; i++)
+        if (result->matches.items[i].fits) LIST_PUSH(&fitting, &result->matches.items[i]);
+    if (!fitting.count) return;
+    float *paces = NEW(float, fitting.count);
+    for (size_t i = 0; i < fitting.count; i++) paces[i] = pace_of(fitting.items[i]);
+    float slow = SLOW_PACE * costs_spread(paces, fitting.count).median;
+    for (size_t i = 0; i < fitting.count; i++) {
+        Match *match = fitting.items[i];
+        bool gap_before = match->first_word > (i ? fitting.items[i - 1]->end_word : 0);
+        bool gap_after = match->end_word < (i + 1 < fitting.count ? fitting.items[i + 1]->first_word : words);
+        if ((gap_before || gap_after) && pace_of(match) > slow) match->fits = false;
+        if (gap_after && match->end - result->times[match->end_word - 1].end > LONG_TAIL_SECONDS) match->fits = false;
+    }
+    free(paces);
+    free(fitting.items);
+}
+
 static Status search(Matcher *m, Report *report) {
     size_t pieces = m->first_pass->pieces.count;
     if (!pieces || !m->words) return ST_OK;
@@ -341,6 +367,7 @@ Status matching_find(Matching *result, FirstPass *pass, const SpeltText *text, A
     if (status == ST_OK) trace_back(&m, result);
     judge_faults(result);
     doubt_neighbours_of_gaps(result);
+    doubt_room_beside_gaps(result, m.words);
     for (size_t i = 0; i < m.steps.count; i++) free(m.steps.items[i].path.items);
     free(m.steps.items);
     free(m.ways);
