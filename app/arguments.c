@@ -68,7 +68,11 @@ static void store_positional(const Parser *p, const char *value) {
         return;
     }
     report_error(p->report, ST_CONFIG, NOWHERE, "unexpected argument '%s'", value);
-    point_to_help(p);
+    if (strchr(value, '='))
+        report_fix(p->report, "%s takes no KEY=VALUE; give it to the command that trains or runs the model",
+                   p->call->command->name);
+    else
+        point_to_help(p);
 }
 
 static void store_named(const Parser *p, size_t row) {

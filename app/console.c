@@ -2,6 +2,7 @@
  * of several ranks do not mix. */
 #include "app/console.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -92,6 +93,12 @@ static void append_progress(Buffer *out, const char *text) {
     }
 }
 
+int console_flush(void) {
+    static int first_error;
+    if (fflush(stdout) != 0 && !first_error) first_error = errno;
+    return first_error ? first_error : ferror(stdout) ? EIO : 0;
+}
+
 /* Writes whole lines, or none, above the progress line. Frees them. */
 static void show(Buffer *lines) {
     Buffer out = {0};
@@ -99,6 +106,7 @@ static void show(Buffer *lines) {
     bool redraw = below->size && on_terminal();
     buffer_printf(&out, "%s%s", redraw ? ERASE_LINE : "", lines->size ? lines->data : "");
     if (redraw) append_progress(&out, below->data);
+    console_flush(); /* both streams may go to one file */
     fwrite(out.data, 1, out.size, stderr);
     free(out.data);
     free(lines->data);

@@ -32,6 +32,9 @@ void console_json(const char *json);
 /* The same for some of a line, in any stream. */
 void console_json_part(FILE *stream, const char *json);
 
+/* Flushes stdout. Returns the errno of the first flush that failed, or 0 if all that was printed has been written. */
+int console_flush(void);
+
 /* Such as 45s, 12m 05s or 6h 04m. */
 typedef struct {
     char text[32];

@@ -1,5 +1,4 @@
 /* Finds the command, runs it, prints its report and exits with its status. */
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,9 +38,8 @@ static void out_of_memory(size_t bytes) {
 
 /* Results that did not reach their file must not look like success. */
 static void check_stdout(Report *report) {
-    errno = 0;
-    if (fflush(stdout) == 0 && !ferror(stdout)) return;
-    report_error(report, ST_RESOURCE, NOWHERE, "cannot write to standard output: %s", strerror(errno ? errno : EIO));
+    int error = console_flush();
+    if (error) report_error(report, ST_RESOURCE, NOWHERE, "cannot write to standard output: %s", strerror(error));
 }
 
 int main(int argc, char **argv) {

@@ -25,13 +25,13 @@ void style_check(const Vocabulary *vocabulary, const Dataset *dataset, Report *r
     Location at = IN_FILE(dataset->manifests[0]);
     if (!loses_case && !loses_marks) {
         report_note(report, at,
-                    "the model writes %s, but the transcripts are %s; its fair WER leaves out case and punctuation",
+                    "the model writes %s, but the transcripts are %s; its scores leave out case and punctuation",
                     style_name(model), style_name(transcripts));
         return;
     }
     report_warning(report, at,
-                   "the model can write %s, but the transcripts are %s; training on them unlearns %s, and the fair WER "
-                   "leaves style out",
+                   "the model can write %s, but the transcripts are %s; training on them unlearns %s, and scores "
+                   "leave style out",
                    style_name(model), style_name(transcripts), lost);
     report_fix(report, "to keep the model's style, train on transcripts that are written in it");
 }

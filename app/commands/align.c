@@ -7,6 +7,8 @@
 /* In seconds. Where several lines share a recording, their times say only about which part of it to listen to. */
 enum { CUE_SLACK = 30, LONGEST_JOINED = 20 };
 enum { CHARACTERS_LISTED = 200 };
+/* Of the words. A model that knows the language keeps over nine in ten of those that are right. */
+#define USUAL_SHARE_KEPT 0.8
 
 /* The lines of one channel of one file, by their offsets. */
 typedef struct {
@@ -42,7 +44,8 @@ static void list_left_out(const Cutter *c, const char *cause, const Match *audio
                           int32_t end_word) {
     const Utterance *u = c->parts.utterances;
     char *text = first_word < end_word ? spelt_words(&c->text, first_word, end_word) : NULL;
-    int line = text ? c->text.words.items[first_word].line : u->line;
+    /* Speech with no text belongs after the line of the word before it. */
+    int line = c->text.words.items[text ? first_word : MAX(first_word - 1, 0)].line;
     if (c->as_json) {
         json_print(json_pack("{s:s, s:i, s:o, s:o*, s:o*, s:o*}", "cause", cause, "line", line, "audio_filepath",
                              json_text(u->audio.path), "offset", audio ? json_real(audio->start) : NULL, "duration",
@@ -129,7 +132,7 @@ static void write_clips(Cutter *c) {
         const Match *next = join_matches(all, m, &clip);
         for (; m < next; m++) is_speech |= m->piece->tokens_heard > 0, c->seconds += m->end - m->start;
         if (!clip.tokens) {
-            if (is_speech) list_left_out(c, "speech that has no text", &clip, 0, 0);
+            if (is_speech) list_left_out(c, "speech that has no text", &clip, word, word);
             continue;
         }
         if (word < clip.first_word) list_left_out(c, unspoken, NULL, word, clip.first_word);
@@ -301,6 +304,11 @@ static Status align(Cutter *c, Report *report) {
     console_info("wrote %lld clips to %s: %s of %s of sound, and %lld of %lld words", (long long)c->clips, c->output,
                  duration_text(c->seconds_kept).text, duration_text(c->seconds).text, (long long)c->words_kept,
                  (long long)c->words);
+    if (c->words_kept < USUAL_SHARE_KEPT * c->words) {
+        report_warning(report, IN_FILE(c->manifest), "%.0f%% of the words were left out",
+                       100 - 100.0 * c->words_kept / c->words);
+        report_fix(report, "if the texts are right, train the model for longer on these clips, and align again");
+    }
     return c->unreadable;
 }
 

@@ -1,6 +1,7 @@
 /* asrtrain eval: a model's loss and error rates on a manifest, or a comparison of several models. */
 #include "app/commands/commands.h"
 #include "app/commands/manifests.h"
+#include "app/console.h"
 #include "app/evaluation/comparison.h"
 #include "app/json.h"
 #include "app/scorers/scorers.h"
@@ -122,7 +123,7 @@ static Status give_results(EvalRun *r, Report *report) {
         comparison_print(c);
     else
         evaluation_print(first);
-    fflush(stdout); /* an output may be stdout too */
+    console_flush(); /* an output may be stdout too */
     Status status = r->output ? manifest_annotate(r->manifest, r->output, annotate_line, r, report) : ST_OK;
     if (status == ST_OK && r->page)
         status = c ? comparison_write_page(c, r->page, report) : evaluation_write_page(first, r->page, report);

@@ -13,7 +13,7 @@ static const struct {
     const char *name, *keys[4];
 } architecture[] = {
     {"features", {"preprocessor.sample_rate", "preprocessor.features", "preprocessor.normalize"}},
-    {"subsampling", {"encoder.subsampling", "encoder.subsampling_factor"}},
+    {"subsampling", {"encoder.subsampling", "encoder.subsampling_factor", "encoder.subsampling_conv_channels"}},
     {"encoder", {"encoder.n_layers", "encoder.d_model", "encoder.conv_kernel_size", "encoder.conv_norm_type"}},
     {"attention", {"encoder.self_attention_model", "encoder.n_heads", "encoder.att_context_size"}},
     {"predictor", {"decoder.prednet.pred_rnn_layers", "decoder.prednet.pred_hidden"}},

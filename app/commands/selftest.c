@@ -21,7 +21,7 @@ static void print_verdict(const CheckResult *v, Report *report) {
         printf("%d FAILED\n", v->failures);
     else
         puts("ok");
-    fflush(stdout);
+    console_flush();
     console_report(report);
 }
 

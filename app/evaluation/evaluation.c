@@ -65,9 +65,9 @@ static void judge_style(Evaluation *v, Report *report) {
     if (!v->plain) return;
     report_warning(
         report, IN_FILE(v->manifest),
-        "the model writes %s, but the references are %s; the fair WER leaves out case and punctuation and is "
-        "%.2f%%, against %.2f%% as written",
-        style_name(style_of_texts(&errors->hypotheses)), style_name(style_of_texts(&errors->references)),
+        "%s writes %s, but the references are %s; its WER is %.2f%% with no case or punctuation, against %.2f%% as "
+        "written",
+        v->model, style_name(style_of_texts(&errors->hypotheses)), style_name(style_of_texts(&errors->references)),
         100 * evaluation_rate(v, MEASURE_PLAIN_WER), 100 * evaluation_rate(v, MEASURE_WER));
 }
 

@@ -110,13 +110,19 @@ static double cost_of(const Training *t, Monitor monitor) {
     return isfinite(value) ? (monitor.mode == MODE_MAX ? -value : value) : FLT_MAX;
 }
 
+/* Error rates move in whole words, so on a small set, or at 0 or 100%, many steps tie. */
+static bool is_better(Ranked a, Ranked b) { return a.cost != b.cost ? a.cost < b.cost : a.loss < b.loss; }
+
 bool validation_rank(Training *t) {
     const CheckpointConfig *config = &t->engine.job.settings.exp_manager.checkpoints;
     RunState *state = &t->state;
-    Ranked entry = {state->progress.step, cost_of(t, config->monitor)};
+    Monitor by_loss = config->monitor;
+    by_loss.metric = METRIC_LOSS;
+    by_loss.mode = MODE_MIN;
+    Ranked entry = {state->progress.step, cost_of(t, config->monitor), cost_of(t, by_loss)};
     LIST_PUSH(&state->best, entry);
     size_t place = state->best.count - 1;
-    for (; place > 0 && entry.cost < state->best.items[place - 1].cost; place--)
+    for (; place > 0 && is_better(entry, state->best.items[place - 1]); place--)
         state->best.items[place] = state->best.items[place - 1];
     state->best.items[place] = entry;
     if (config->save_top_k >= 0) state->best.count = MIN(state->best.count, (size_t)config->save_top_k);

@@ -31,10 +31,12 @@ static ClipTicket *draw_tickets(Corpus *corpus, uint64_t seed, Report *report) {
             tickets[i].draw = random_key(tickets[i].draw, (uint8_t)*c);
         nameless += !clip->speaker;
     }
-    if (nameless)
+    if (nameless) {
         report_warning(report, NOWHERE,
                        "%zu clips name no speaker and are split by audio file, so a voice may be in both sets",
                        nameless);
+        report_fix(report, "if one is, move its lines into one set, or the dev set's scores will be too good");
+    }
     qsort(tickets, corpus->clips.count, sizeof *tickets, compare_tickets);
     return tickets;
 }

@@ -1,6 +1,7 @@
 #include "model/checkpoint/load.h"
 
 #include "model/checkpoint/provenance.h"
+#include "model/checkpoint/sizes.h"
 
 static bool holds_any(const char *name, Strings parts) {
     for (size_t i = 0; i < parts.count; i++)
@@ -158,12 +159,6 @@ static void choose_base(Parameters *p, const LoadRequest *request) {
     if (20 * in_base < all) p->base = NULL;
 }
 
-/* The number of the encoder layer that a file's tensor belongs to, from 0; or -1. */
-static long layer_named(const char *name) {
-    static const char prefix[] = "encoder.layers.";
-    return string_starts_with(name, prefix) ? strtol(name + strlen(prefix), NULL, 10) : -1;
-}
-
 static void report_dropped_layers(const Model *m, Location file, long layers, Report *report) {
     int kept = m->config.encoder.n_layers;
     if (!model_heads_are_loaded(m)) {
@@ -259,6 +254,7 @@ static void report_mismatches(const Model *m, const LoadRequest *request, const 
 }
 
 Status model_load(Model *m, const LoadRequest *request, Report *report) {
+    for (size_t i = 0; i < request->source_count; i++) TRY(sizes_check(m, request, &request->sources[i], report));
     Entry *entries = m->parameters.entries.items;
     size_t count = m->parameters.entries.count;
     int64_t largest = 0;

@@ -110,6 +110,18 @@ def test_a_run_that_only_harms_delivers_its_start(train, base, tensors):
     assert "the weights that the run started with" in run.stderr and tensors(run.model) == tensors(base)
 
 
+def test_the_loss_breaks_a_tie_also_after_a_resume(train, corpus, tmp_path):
+    line = {"audio_filepath": str(corpus / "dev0.wav"), "text": "ae ae ae"}  # no word is ever right
+    (tmp_path / "dev.json").write_text(json.dumps(line))
+    dev = f"model.validation_ds.manifest_filepath={tmp_path}/dev.json"
+    settings = RESUME, EVERY_STEP, dev, PARAMS + "monitor=val_wer", PARAMS + "save_best_model=true"
+    train(*settings, "trainer.max_steps=1")
+    run = train(*settings)
+    best = min(run.rows("val_loss"), key=lambda row: row["val_loss"])["step"]
+    assert set(run.column("val_wer")) == {1} and best > 1
+    assert f"the best validation was at step {best}," in run.stderr
+
+
 def test_scores_on_other_data_rank_nothing(train, corpus, dev_loss, tmp_path):
     lines = [json.loads(line) for line in (corpus / "dev.json").read_text().splitlines()]
 

@@ -76,7 +76,7 @@ def test_faults_of_the_launch_the_folder_the_data_and_the_checkpoint_come_togeth
     faults = "+trainer.devices=4", f"+exp_manager.explicit_log_dir={corpus}/tiny.yaml/run"
     faults += "model.train_ds.manifest_filepath=absent.json", f"+init_from_nemo_model={train().model}"
     stderr = asrtrain("check", "--config", corpus / "tiny.yaml", *faults, "model.encoder.d_model=8", status=2).stderr
-    for cause in "mpirun -np 4", "Not a directory", "absent.json", "has the shape":
+    for cause in "mpirun -np 4", "Not a directory", "absent.json", "model.encoder.d_model=16":
         assert cause in stderr
 
 

@@ -240,9 +240,22 @@ def test_align_leaves_out_what_does_not_match(asrtrain, head, talk, tmp_path, as
     assert listed[0]["cause"] == "speech that has no text" and listed[0]["duration"] == pytest.approx(
         places[5][1], abs=0.2
     )
+    if as_cues:  # each gap is reported at the cue before it
+        gaps = {entry["line"] for entry in listed if entry["cause"] == "speech that has no text"}
+        assert gaps >= {1, 20 - 6, 35 - 7}
     left = " ".join(entry.get("text", "") for entry in listed)
     assert unspoken in left and "1990" in left
     assert sum(len(clip["words"]) for clip in clips) + len(left.split()) == sum(len(text.split()) for _, text in cues)
+
+
+def test_a_great_loss_of_words_gets_a_warning_after_the_list(model, talk, tmp_path):
+    unspoken = [sentence(random.Random(i), 4) + "." for i in range(40)]
+    line = {"audio_filepath": str(talk[0]), "text": " ".join(talk[1] + unspoken)}
+    files = "--manifest", write_lines(tmp_path / "long.json", [line]), "--output", tmp_path / "clips.json"
+    command = os.environ["ASRTRAIN"], "align", "--model", model, *files
+    *listed, summary, warning, fix = subprocess.check_output(command, stderr=subprocess.STDOUT, text=True).splitlines()
+    assert "text that was not heard" in listed[-1] and summary.startswith("wrote ")
+    assert "% of the words were left out" in warning and "train the model for longer" in fix
 
 
 def test_the_score_is_the_loss_for_each_token(asrtrain, model, talk, tmp_path):

@@ -55,7 +55,7 @@ def test_eval_leads_with_the_fair_figure(asrtrain, styled, tmp_path):
     assert score["style_differs"] and score["wer"] > 0 and score["cer"] > 0
     assert score["wer_fair"] == score["wer_plain"] == score["cer_fair"] == score["cer_plain"] == 0
     result = asrtrain("eval", "--model", model, "--manifest", plain, "--report", tmp_path / "page.html")
-    assert re.search(r"[\d.]+%", result.stdout)[0] == "0.00%" and "as written" in result.stderr
+    assert re.search(r"[\d.]+%", result.stdout)[0] == "0.00%" and f"{model} writes" in result.stderr
     assert "No errors." in (tmp_path / "page.html").read_text()
 
     result = asrtrain("eval", "--model", model, "--manifest", own, "--json")

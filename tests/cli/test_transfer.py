@@ -77,10 +77,24 @@ def test_the_output_layer_loads_whatever_the_joints_dropout(train, tensors, engl
     assert tensors(run.model)["joint.joint_net.1.weight"] == tensors(english)[OUTPUT]
 
 
+def test_a_config_of_another_size_gets_one_error_whose_fix_works(train, tensors, english):
+    other = (
+        f"+init_from_nemo_model={english}",
+        "model.encoder={feat_in:24,n_layers:3,d_model:24,n_heads:3,subsampling_conv_channels:4,conv_kernel_size:7}",
+        "+model.encoder.ff_expansion_factor=2",
+        "model.preprocessor.features=24",
+        "model.decoder.prednet.pred_hidden=8",
+        "model.joint.jointnet.joint_hidden=24",
+    )
+    error, fix = train(*other, status=3).stderr.splitlines()
+    assert "another size" in error
+    assert tensors(train(NO_STEPS, *other, *fix.split()[2:]).model) == tensors(english)
+
+
 def test_nothing_is_skipped_in_silence(train, english):
     source = f"+init_from_nemo_model={english}"
-    wider = train(source, "model.joint.jointnet.joint_hidden=24", status=3).stderr
-    assert "joint.enc.weight has the shape [20, 16], but the config needs [24, 16]" in wider
+    coarser = train(source, "+model.encoder.subsampling_factor=8", status=3).stderr
+    assert "pre_encode.out.weight has the shape [16, 32], but the config needs [16, 16]" in coarser
     changes = "model.encoder.n_layers=3", "+model.encoder.conv_norm_type=layer_norm", "init_strict=false"
     other = train(NO_STEPS, source, *changes).stderr
     assert (

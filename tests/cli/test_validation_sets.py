@@ -105,7 +105,7 @@ def test_a_monitor_can_name_a_set_and_step_0_never_wins(train, both):
     run = train(both, NAMES, params, "trainer.val_check_interval=2")
     best = max(run.rows("val_loss")[1:], key=lambda row: row["old_val_loss"])
     state = json.loads((run.folder / "checkpoints/ending.json").read_text())
-    assert state["best"] == [[best["step"], pytest.approx(-best["old_val_loss"])]]
+    assert state["best"] == [[best["step"], pytest.approx(-best["old_val_loss"]), pytest.approx(best["old_val_loss"])]]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "app/console.h"
+
 Status destination_open(Destination *d, const char *path, Report *report) {
     *d = (Destination){.path = path};
     TRY(output_check(path, report));
@@ -87,7 +89,7 @@ static bool have_same_bytes(const char *first, const char *second) {
 
 /* The user chose the folder and not the names, and may have subtitles of their own beside the recordings. */
 Status destination_end(Destination *d, int32_t transcript, Report *report) {
-    if (!d->path) fflush(stdout);
+    if (!d->path) console_flush();
     if (!d->files.count) return ST_OK;
     if (d->file.partial_path && fflush(d->file.stream) == 0 && path_is_file(d->files.items[transcript]) &&
         !have_same_bytes(d->file.target, d->file.partial_path))

@@ -38,7 +38,7 @@ Ending run_ending(const RunState *state, const StepPlan *step_plan, const Settin
 char *run_state_to_json(const RunState *state) {
     json_t *best = json_array();
     for (const Ranked *r = state->best.items; r < state->best.items + state->best.count; r++)
-        json_array_append_new(best, json_pack("[I, f]", (json_int_t)r->step, r->cost));
+        json_array_append_new(best, json_pack("[I, f, f]", (json_int_t)r->step, r->cost, r->loss));
     json_t *json = json_pack("{s:i, s:o, s:o, s:f, s:f, s:f, s:o}", "version", RUN_STATE_VERSION, "data",
                              json_sprintf("%016" PRIx64, state->data), "validation",
                              json_sprintf("%016" PRIx64, state->validation), "load_limit", state->load_limit, "seconds",
@@ -69,9 +69,9 @@ static bool read_fields(RunState *state, json_t *json, json_int_t version) {
     size_t i;
     json_array_foreach(best, i, item) {
         json_int_t step;
-        double cost;
-        if (json_unpack(item, "[I, F]", &step, &cost) != 0) return false;
-        LIST_PUSH(&state->best, (Ranked){step, cost});
+        double cost, loss = 0;
+        if (json_unpack(item, version >= 3 ? "[I, F, F]" : "[I, F]", &step, &cost, &loss) != 0) return false;
+        LIST_PUSH(&state->best, (Ranked){step, cost, loss});
     }
     return state->load_limit == 0 || state->load_limit >= 1;
 }

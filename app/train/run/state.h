@@ -3,12 +3,13 @@
 
 #include "app/train/plan/step_plan.h"
 
-enum { RUN_STATE_VERSION = 2 };
+enum { RUN_STATE_VERSION = 3 };
 
 /* A checkpoint that a validation has ranked. Lower is better, whatever is monitored. */
 typedef struct {
     int64_t step;
     double cost;
+    double loss; /* of the monitored set, to break a tie; 0 if it is not known */
 } Ranked;
 
 /* In bytes: of metrics.jsonl, and of all TensorBoard's event files together. */
