@@ -18,12 +18,14 @@
 
 typedef enum { ACT_NONE, ACT_SWISH, ACT_RELU /* only in Blend */ } Activation;
 
-/* z = x weight' + bias, and y = dropout(activation(z)). Dropout comes only with Swish.
+/* z = x weight' + bias + thin up', and y = dropout(activation(z)). Dropout comes only with Swish.
  * Where Device.joins_ops, a second layer may follow the Swish: out = y outer'. y is then saved and has no gradient. */
 typedef struct {
     Tensor x;      /* [M, K] act, saved. Its gradient may be NULL and honours add. */
     Tensor weight; /* [N, K] act parameter; or I8, where the device can quantize and no backward pass follows */
     Tensor bias;   /* [N] F32 parameter, optional */
+    Tensor thin;   /* [M, R] act, saved; optional, but not with outer or I8. Its gradient may be NULL. */
+    Tensor up;     /* [N, R] act parameter; only with thin */
     Activation activation;
     Dropout dropout;
     Tensor z;            /* [M, N] act, saved, with no gradient; only with Swish */
@@ -49,7 +51,7 @@ typedef struct {
     Tensor y;     /* [M, D] act or F32 */
 } AddNorm;
 
-/* y = dropout(activation(x_scale * x + w_scale * w)), element by element.
+/* y = dropout(activation(x_scale * x + w_scale * w)), element by element. The activation is ReLU or none.
  * Where no backward pass follows, y may be x itself. */
 typedef struct {
     /* [M, N], both act or both F32; saved only with an activation. Each gradient may be NULL and honours add. */

@@ -42,18 +42,22 @@ static void uses_dropout(Tape *t, Dropout *slot, Drop drop) {
 }
 
 /* All but y. With `outer`, Swish's results are for a second layer within the call. */
-static Linear *begin_linear(Tape *t, Value *x, Value *weight, Value *bias, Activation activation, Drop drop,
-                            Value *outer) {
-    assert(cols_of(x) == cols_of(weight) && (!outer || cols_of(outer) == rows_of(weight)));
-    double weights = count_of(weight) + (outer ? count_of(outer) : 0);
+static Linear *begin_linear(Tape *t, Value *x, LinearLayer l, Activation activation, Drop drop, Value *outer) {
+    int64_t outputs = rows_of(l.weight);
+    assert(cols_of(x) == cols_of(l.weight) && (!outer || cols_of(outer) == outputs));
+    assert(!l.thin || (cols_of(l.thin) == cols_of(l.up) && rows_of(l.up) == outputs && l.weight->tensor.type != I8));
+    double weights = count_of(l.weight) + (l.thin ? count_of(l.up) : 0) + (outer ? count_of(outer) : 0);
     Linear *a = &tape_call(t, KERNEL_LINEAR, 2 * (double)rows_of(x) * weights)->linear;
     a->activation = activation;
+    a->is_convolution = l.is_convolution;
     uses_dropout(t, &a->dropout, drop);
     tape_reads(t, &a->x, x, USE_SAVED | USE_ADDS | USE_OPTIONAL);
-    tape_reads(t, &a->weight, weight, USE_PARAMETER);
-    tape_reads(t, &a->bias, bias, USE_PARAMETER);
+    tape_reads(t, &a->weight, l.weight, USE_PARAMETER);
+    tape_reads(t, &a->bias, l.bias, USE_PARAMETER);
+    tape_reads(t, &a->thin, l.thin, USE_SAVED | USE_OPTIONAL);
+    tape_reads(t, &a->up, l.up, USE_PARAMETER);
     tape_reads(t, &a->outer, outer, USE_PARAMETER);
-    if (activation == ACT_SWISH) writes_activation(t, &a->z, rows_of(x), (int)rows_of(weight), USE_SAVED | USE_NO_GRAD);
+    if (activation == ACT_SWISH) writes_activation(t, &a->z, rows_of(x), (int)outputs, USE_SAVED | USE_NO_GRAD);
     return a;
 }
 
@@ -61,23 +65,21 @@ static Value *end_linear(Tape *t, Linear *a, unsigned use) {
     return writes_activation(t, &a->y, a->x.rows, (int)a->weight.rows, use);
 }
 
-Value *linear(Tape *t, Value *x, Value *weight, Value *bias) {
-    return end_linear(t, begin_linear(t, x, weight, bias, ACT_NONE, NO_DROP, NULL), 0);
+Value *linear_layer(Tape *t, Value *x, LinearLayer layer, Activation activation, Drop drop) {
+    return end_linear(t, begin_linear(t, x, layer, activation, drop, NULL), 0);
 }
 
-Value *pointwise_conv(Tape *t, Value *x, Value *weight, Value *bias) {
-    Linear *a = begin_linear(t, x, weight, bias, ACT_NONE, NO_DROP, NULL);
-    a->is_convolution = true;
-    return end_linear(t, a, 0);
+Value *linear(Tape *t, Value *x, Value *weight, Value *bias) {
+    return linear_layer(t, x, (LinearLayer){weight, bias}, ACT_NONE, NO_DROP);
 }
 
 Value *linear_swish(Tape *t, Value *x, Value *weight, Value *bias, Drop drop) {
-    return end_linear(t, begin_linear(t, x, weight, bias, ACT_SWISH, drop, NULL), 0);
+    return linear_layer(t, x, (LinearLayer){weight, bias}, ACT_SWISH, drop);
 }
 
 Value *linear_swish_linear(Tape *t, Value *x, Value *weight, Value *bias, Drop drop, Value *outer) {
     if (!tape_device(t)->joins_ops) return linear(t, linear_swish(t, x, weight, bias, drop), outer, NULL);
-    Linear *a = begin_linear(t, x, weight, bias, ACT_SWISH, drop, outer);
+    Linear *a = begin_linear(t, x, (LinearLayer){weight, bias}, ACT_SWISH, drop, outer);
     end_linear(t, a, USE_SAVED | USE_NO_GRAD);
     return writes_activation(t, &a->out, rows_of(x), (int)rows_of(outer), 0);
 }
@@ -100,10 +102,6 @@ Value *blend(Tape *t, Term x, Term w, DType type) { return record_blend(t, x, w,
 Value *drop_values(Tape *t, Value *x, Drop drop) {
     if (!dropout_site(t, drop).threshold) return x;
     return record_blend(t, (Term){x, 1}, (Term){x, 0}, x->tensor.type, ACT_NONE, drop);
-}
-
-Value *blend_swish(Tape *t, Term x, Term w, Drop drop) {
-    return record_blend(t, x, w, tape_pass(t)->type, ACT_SWISH, drop);
 }
 
 Value *blend_relu(Tape *t, Term x, Term w) { return record_blend(t, x, w, tape_pass(t)->type, ACT_RELU, NO_DROP); }

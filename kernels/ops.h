@@ -19,10 +19,16 @@ Dropout dropout_site(const Tape *t, Drop drop);
 /* A site's one number in [0, 1). It is the same in every pass of a step, on every rank. */
 double step_draw(const Tape *t, uint64_t site);
 
+/* The operands of Linear, beside x. */
+typedef struct {
+    Value *weight, *bias;
+    Value *thin, *up; /* LoRA's update */
+    bool is_convolution;
+} LinearLayer;
+
+Value *linear_layer(Tape *t, Value *x, LinearLayer layer, Activation activation, Drop drop);
 Value *linear(Tape *t, Value *x, Value *weight, Value *bias);
 Value *linear_swish(Tape *t, Value *x, Value *weight, Value *bias, Drop drop);
-/* linear, for a layer that NeMo has as a convolution. */
-Value *pointwise_conv(Tape *t, Value *x, Value *weight, Value *bias);
 /* linear_swish, and then a layer with no bias. */
 Value *linear_swish_linear(Tape *t, Value *x, Value *weight, Value *bias, Drop drop, Value *outer);
 
@@ -35,7 +41,6 @@ typedef struct {
 /* The sum, of that type. */
 Value *blend(Tape *t, Term x, Term w, DType type);
 Value *drop_values(Tape *t, Value *x, Drop drop);
-Value *blend_swish(Tape *t, Term x, Term w, Drop drop);
 Value *blend_relu(Tape *t, Term x, Term w);
 
 /* ids [sequences] is in host memory, and is checked against the number of classes. */

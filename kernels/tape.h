@@ -28,7 +28,7 @@ typedef struct {
 /* How much the backward pass computes again rather than keeps. No level changes a bit of the result. */
 typedef enum {
     RECOMPUTE_NOTHING,
-    RECOMPUTE_FIRST_STAGE, /* what is large and nearly free: the first subsampling image, and LoRA's updates */
+    RECOMPUTE_FIRST_STAGE, /* what is large and nearly free: the first subsampling image */
     RECOMPUTE_LAYERS,      /* also all that lies inside each encoder layer */
 } Recompute;
 

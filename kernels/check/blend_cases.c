@@ -3,7 +3,7 @@
 
 typedef struct {
     int rows, cols;
-    bool swish, relu, only_dropout, f32_in, f32_out;
+    bool relu, only_dropout, f32_in, f32_out;
     bool weights; /* the terms are parameters, whose gradients are F32 whatever they are themselves */
     bool twice;   /* one value is both terms */
 } BlendSpec;
@@ -21,17 +21,16 @@ static void build_blend(Trial *trial, const void *spec) {
     Tape *t = trial->tape;
     DType result = s->f32_out ? F32 : trial->type;
     trial_output(trial, "y",
-                 s->swish          ? blend_swish(t, x, w, drop)
-                 : s->relu         ? blend_relu(t, x, w)
+                 s->relu           ? blend_relu(t, x, w)
                  : s->only_dropout ? blend(t, (Term){drop_values(t, x.value, drop), 1}, w, result)
                                    : blend(t, x, w, result));
 }
 
 static const Case blend_cases[] = {
-    {"one-of-each", &(BlendSpec){1, 1, .swish = true}},
+    {"one-of-each", &(BlendSpec){1, 1, .only_dropout = true}},
     {"odd", &(BlendSpec){7, 33}},
-    {"odd-swish", &(BlendSpec){9, 31, .swish = true}},
-    {"aligned-swish", &(BlendSpec){33, 72, .swish = true}, CASE_QUICK | CASE_MEDIUM},
+    {"odd-dropout", &(BlendSpec){9, 31, .only_dropout = true}},
+    {"aligned-dropout", &(BlendSpec){33, 72, .only_dropout = true}, CASE_QUICK | CASE_MEDIUM},
     {"odd-relu", &(BlendSpec){9, 31, .relu = true}},
     {"aligned-relu-twice", &(BlendSpec){5, 72, .relu = true, .twice = true}, CASE_MEDIUM},
     {"dropout", &(BlendSpec){9, 40, .only_dropout = true}, CASE_MEDIUM},
@@ -40,8 +39,8 @@ static const Case blend_cases[] = {
     {"weights", &(BlendSpec){6, 40, .weights = true}},
     {"same-twice", &(BlendSpec){3, 16, .twice = true}, CASE_MEDIUM},
     {"one-long-row", &(BlendSpec){1, 12352, .f32_in = true, .f32_out = true}, CASE_MEDIUM},
-    {"wide-swish", &(BlendSpec){3, 4101, .swish = true}, CASE_MEDIUM},
-    {"thousands-of-rows", &(BlendSpec){3001, 56, .swish = true}, CASE_LARGE},
+    {"wide-dropout", &(BlendSpec){3, 4101, .only_dropout = true}, CASE_MEDIUM},
+    {"thousands-of-rows", &(BlendSpec){3001, 56, .only_dropout = true}, CASE_LARGE},
 };
 
 const Suite blend_suite = {build_blend, CASES(blend_cases), USUAL_TOLERANCE};

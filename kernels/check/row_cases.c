@@ -13,6 +13,7 @@ typedef struct {
     int rows, inputs, outputs;
     bool swish, no_bias;
     int outer; /* the outputs of a second layer, after Swish */
+    int rank;  /* of an update */
 } LinearSpec;
 
 static void build_linear(Trial *trial, const void *spec) {
@@ -28,9 +29,14 @@ static void build_linear(Trial *trial, const void *spec) {
                      linear_swish_linear(trial->tape, x, weight, bias, drop_over_rows(trial, s->rows), outer));
         return;
     }
-    Value *y = s->swish ? linear_swish(trial->tape, x, weight, bias, drop_over_rows(trial, s->rows))
-                        : linear(trial->tape, x, weight, bias);
-    trial_output(trial, "y", y);
+    LinearLayer layer = {weight, bias};
+    if (s->rank) {
+        layer.thin = trial_variable(trial, "thin", ROLE_ACTIVATION, trial->type, s->rows, s->rank, SPREAD(1));
+        layer.up =
+            trial_variable(trial, "up", ROLE_PARAMETER, trial->type, s->outputs, s->rank, SPREAD(1 / sqrt(s->rank)));
+    }
+    Drop drop = s->swish ? drop_over_rows(trial, s->rows) : NO_DROP;
+    trial_output(trial, "y", linear_layer(trial->tape, x, layer, s->swish ? ACT_SWISH : ACT_NONE, drop));
 }
 
 static const Case linear_cases[] = {
@@ -50,9 +56,11 @@ static const Case linear_cases[] = {
     {"wide", &(LinearSpec){3, 12, 2056, .swish = true}, CASE_MEDIUM},
     {"wide-odd", &(LinearSpec){5, 16, 1025}, CASE_MEDIUM},
     {"rank-1-down", &(LinearSpec){19, 72, 1, .no_bias = true}, CASE_MEDIUM},
-    {"rank-1-up", &(LinearSpec){19, 1, 72, .no_bias = true}, CASE_MEDIUM},
+    {"rank-1-update", &(LinearSpec){19, 5, 69, .rank = 1}},
+    {"rank-3-update-swish", &(LinearSpec){9, 7, 31, .swish = true, .rank = 3}},
+    {"rank-16-update-swish", &(LinearSpec){37, 64, 136, .swish = true, .rank = 16}, CASE_QUICK | CASE_MEDIUM},
     {"rank-8-down", &(LinearSpec){70, 1040, 8, .no_bias = true}, CASE_MEDIUM},
-    {"rank-8-up", &(LinearSpec){70, 8, 1040, .no_bias = true}, CASE_MEDIUM},
+    {"rank-8-update", &(LinearSpec){70, 8, 1040, .no_bias = true, .rank = 8}, CASE_MEDIUM},
     {"feed-forward", &(LinearSpec){301, 176, 704, .swish = true}, CASE_LARGE},
     {"thousands-of-rows", &(LinearSpec){9001, 40, 56}, CASE_LARGE},
     {"deep-and-tall", &(LinearSpec){1103, 1030, 9, .swish = true}, CASE_LARGE},

@@ -25,7 +25,6 @@ static void forward_stretches(const void *job, Part part) {
         Mask mask = mask_of(&b.dropout, s.row, 0);
         for (int c = s.first; c < s.end; c += LANES) {
             Vec sum = weighted_sum(&b, s, c);
-            if (b.activation == ACT_SWISH) sum = swish(sum);
             if (b.activation == ACT_RELU) sum = relu(sum);
             store(data_row(&b.y, s.row), c, s.end, dropped(mask, c, sum));
         }
@@ -45,7 +44,6 @@ static void backward_stretches(const void *job, Part part) {
         Mask mask = mask_of(&b.dropout, s.row, 0);
         for (int c = s.first; c < s.end; c += LANES) {
             Vec d_sum = dropped(mask, c, load(grad_row(&b.y, s.row), c, s.end));
-            if (b.activation == ACT_SWISH) d_sum *= swish_slope(weighted_sum(&b, s, c));
             if (b.activation == ACT_RELU) d_sum = choose(weighted_sum(&b, s, c) > 0, d_sum, (Vec){0});
             give_gradient(&b.x, s, c, b.x_scale * d_sum);
             give_gradient(&b.w, s, c, b.w_scale * d_sum);

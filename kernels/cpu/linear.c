@@ -11,16 +11,23 @@ static void activate(const void *context, Patch patch) {
     }
 }
 
+/* to = from + x weight', and then Swish if asked. */
+static void multiply(const Cpu *cpu, const Linear *l, const Tensor *x, const Tensor *weight, Matrix to, Matrix from,
+                     bool with_swish) {
+    gemm_parallel(cpu, &(Gemm){l->y.rows, l->y.cols, x->cols, data_matrix(x), transposed(data_matrix(weight)), to, from,
+                               with_swish ? activate : NULL, l});
+}
+
 static void linear_forward(Device *device, const Call *call) {
+    const Cpu *cpu = cpu_of(device);
     const Linear *l = &call->linear;
-    if (l->weight.type == I8) {
-        int8_linear(cpu_of(device), call);
-        return;
-    }
     bool has_swish = l->activation == ACT_SWISH;
-    gemm_parallel(cpu_of(device), &(Gemm){l->y.rows, l->y.cols, l->x.cols, data_matrix(&l->x),
-                                          transposed(data_matrix(&l->weight)), data_matrix(has_swish ? &l->z : &l->y),
-                                          bias_matrix(&l->bias), has_swish ? activate : NULL, l});
+    Matrix z = data_matrix(has_swish ? &l->z : &l->y);
+    if (l->weight.type == I8)
+        int8_linear(cpu, call);
+    else
+        multiply(cpu, l, &l->x, &l->weight, z, bias_matrix(&l->bias), has_swish && !l->thin.rows);
+    if (l->thin.rows) multiply(cpu, l, &l->thin, &l->up, z, z, has_swish);
 }
 
 typedef struct {
@@ -62,21 +69,26 @@ static void backward_rows(const void *job, Part part) {
     }
 }
 
-static void linear_backward(Device *device, const Call *call) {
-    const Cpu *cpu = cpu_of(device);
-    const Linear *l = &call->linear;
-    const Tensor *x = &l->x, *weight = &l->weight, *y = &l->y;
-    if (l->activation == ACT_SWISH || l->bias.grad) {
-        Backward b = backward_plan(cpu, l, &(Carver){call->scratch});
-        parallel(cpu, y->rows, b.bias.parts, backward_rows, &b);
-        partials_finish(cpu, b.bias, &l->bias);
-    }
+/* From z's gradient, which is in y's place, to those of the two factors of one of its terms. */
+static void multiply_backward(const Cpu *cpu, const Tensor *y, const Tensor *x, const Tensor *weight) {
     if (x->grad)
         gemm_parallel(cpu, &(Gemm){y->rows, x->cols, y->cols, grad_matrix(y), data_matrix(weight), grad_matrix(x),
                                    grad_so_far(x)});
     if (weight->grad)
         gemm_parallel(cpu, &(Gemm){y->cols, x->cols, y->rows, transposed(grad_matrix(y)), data_matrix(x),
                                    grad_matrix(weight), grad_so_far(weight), .unread = true});
+}
+
+static void linear_backward(Device *device, const Call *call) {
+    const Cpu *cpu = cpu_of(device);
+    const Linear *l = &call->linear;
+    if (l->activation == ACT_SWISH || l->bias.grad) {
+        Backward b = backward_plan(cpu, l, &(Carver){call->scratch});
+        parallel(cpu, l->y.rows, b.bias.parts, backward_rows, &b);
+        partials_finish(cpu, b.bias, &l->bias);
+    }
+    multiply_backward(cpu, &l->y, &l->thin, &l->up);
+    multiply_backward(cpu, &l->y, &l->x, &l->weight);
 }
 
 const Kernel linear_kernel = {linear_needs, linear_forward, linear_backward};

@@ -19,7 +19,6 @@ KERNEL blend(Blend c) {
     int64_t at = thread_item() * N;
     if (at >= c.y.rows * c.y.cols) return;
     Floats<N> y = weighted_sum<N>(c, at);
-    if (c.activation == ACT_SWISH) EACH(i, N) y[i] = swish(y[i]);
     if (c.activation == ACT_RELU) EACH(i, N) y[i] = relu(y[i]);
     drop_at(y, c, at);
     store_as(c.y.type, c.y.data, at, y, false);
@@ -37,9 +36,9 @@ KERNEL blend_grad(Blend c) {
     if (at >= c.y.rows * c.y.cols) return;
     Floats<N> grad = load_as<N>(c.y.grad_type, c.y.grad, at);
     drop_at(grad, c, at);
-    if (c.activation != ACT_NONE) {
+    if (c.activation == ACT_RELU) {
         Floats<N> sum = weighted_sum<N>(c, at);
-        EACH(i, N) grad[i] = c.activation == ACT_SWISH ? grad[i] * swish_slope(sum[i]) : sum[i] > 0 ? grad[i] : 0;
+        EACH(i, N) grad[i] = sum[i] > 0 ? grad[i] : 0;
     }
     give_gradient(c.x, at, grad, c.x_scale);
     give_gradient(c.w, at, grad, c.w_scale);

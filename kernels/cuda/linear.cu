@@ -91,6 +91,7 @@ static void multiply_forward(CudaDevice *d, const Linear &c, const LinearScratch
     } else {
         cuda_gemm(d, rows, c.y.cols, c.x.cols, x, weight, z, false);
     }
+    if (c.thin.rows) cuda_gemm(d, rows, c.y.cols, c.thin.cols, data_of(&c.thin), transposed(data_of(&c.up)), z, true);
 }
 
 template <bool FAST>
@@ -100,7 +101,7 @@ static void forward(Device *device, const Call *call) {
     LinearScratch s = scratch_of(d, c, call->scratch, false);
     if (c.activation != ACT_SWISH) {
         multiply_forward(d, c, s, data_of(&c.y));
-    } else if (FAST && swish_gemm_applies(c, c.x.cols)) {
+    } else if (FAST && !c.thin.rows && swish_gemm_applies(c, c.x.cols)) {
         swish_gemm(d, c);
     } else {
         multiply_forward(d, c, s, data_of(&c.z));
@@ -171,6 +172,9 @@ static void backward(Device *device, const Call *call) {
             sum_columns(d, c.y.grad, c.y.type, c.y.rows, c.y.cols, target_of(c.bias), s.parts);
         if (c.x.grad)
             cuda_gemm(d, c.y.rows, c.x.cols, c.y.cols, dz, as_weight(c, data_of(&c.weight)), grad_of(&c.x), c.x.add);
+    });
+    differentiate(d, c, c.up, dz, c.thin, [&] {
+        if (c.thin.grad) cuda_gemm(d, c.y.rows, c.thin.cols, c.y.cols, dz, data_of(&c.up), grad_of(&c.thin), false);
     });
 }
 

@@ -12,7 +12,6 @@ static double dropout_of(const Blend *c, int64_t i) { return dropout_at(&c->drop
 static void blend_forward(Pool *pool, const Blend *c) {
     double *y = weighted_sum(pool, c);
     for (int64_t i = 0; i < tensor_count(&c->y); i++) {
-        if (c->activation == ACT_SWISH) y[i] = swish(y[i]);
         if (c->activation == ACT_RELU) y[i] = relu(y[i]);
         y[i] *= dropout_of(c, i);
     }
@@ -25,7 +24,7 @@ static void blend_backward(Pool *pool, const Blend *c) {
     double *dx = wide_zeros(pool, count), *dw = wide_zeros(pool, count);
     for (int64_t i = 0; i < count; i++) {
         double d_sum = dy[i] * dropout_of(c, i);
-        if (sum) d_sum = c->activation == ACT_SWISH ? d_sum * swish_slope(sum[i]) : sum[i] > 0 ? d_sum : 0;
+        if (sum) d_sum = sum[i] > 0 ? d_sum : 0;
         dx[i] = c->x_scale * d_sum;
         dw[i] = c->w_scale * d_sum;
     }

@@ -31,6 +31,8 @@ static void linear_forward(Pool *pool, const Linear *c) {
     double *x = wide_data(pool, &c->x), *y = wide_zeros(pool, M * N);
 
     for (int64_t m = 0; m < M; m++) dense_forward(&dense, x + m * K, y + m * N);
+    double *thin = wide_data(pool, &c->thin), *up = wide_data(pool, &c->up);
+    for (int64_t i = 0, R = c->thin.cols; thin && i < M * N; i++) y[i] += dot(thin + i / N * R, up + i % N * R, R);
     if (c->activation == ACT_SWISH) {
         store_data(&c->z, y);
         for (int64_t i = 0; i < M * N; i++) y[i] = swish(y[i]) * dropout_at(&c->dropout, i / N, 0, i % N);
@@ -51,6 +53,14 @@ static void linear_backward(Pool *pool, const Linear *c) {
     store_grad(&c->x, dx);
     store_grad(&c->weight, dense.d_weight);
     store_grad(&c->bias, dense.d_bias);
+    if (!c->thin.rows) return;
+
+    int64_t R = c->thin.cols;
+    DenseView update = dense_widen(pool, &c->up, &(Tensor){0});
+    double *thin = wide_data(pool, &c->thin), *d_thin = wide_zeros(pool, M * R);
+    for (int64_t m = 0; m < M; m++) dense_backward(&update, thin + m * R, dz + m * N, d_thin + m * R);
+    store_grad(&c->thin, d_thin);
+    store_grad(&c->up, update.d_weight);
 }
 
 static void embedding_forward(Pool *pool, const Embedding *c) {

@@ -54,26 +54,18 @@ Status affine_standardize(Parameters *p, const Affine *m, const double *mean, co
     return status;
 }
 
-static Term adapter_term(Tape *t, const Adapter *a, Value *x) {
-    Value *thin = linear(t, x, use(t, a->down), NULL);
-    Recompute outer = tape_recompute_from(t, RECOMPUTE_FIRST_STAGE);
-    Value *update = linear(t, thin, use(t, a->up), NULL);
-    tape_recompute_from(t, outer);
-    return (Term){update, a->scale};
+static Value *dense_activated(Tape *t, const Dense *m, Value *x, Activation activation, Drop drop) {
+    LinearLayer layer = {use(t, m->weight), use(t, m->bias), .is_convolution = m->pointwise};
+    const Adapter *a = &m->weight->adapter;
+    if (a->down) {
+        Value *thin = linear(t, x, use(t, a->down), NULL);
+        layer.thin = blend(t, (Term){thin, a->scale}, (Term){thin, 0}, thin->tensor.type);
+        layer.up = use(t, a->up);
+    }
+    return linear_layer(t, x, layer, activation, drop);
 }
 
-Value *dense(Tape *t, const Dense *m, Value *x) {
-    Value *y = (m->pointwise ? pointwise_conv : linear)(t, x, use(t, m->weight), use(t, m->bias));
-    const Adapter *adapter = &m->weight->adapter;
-    return adapter->down ? blend(t, (Term){y, 1}, adapter_term(t, adapter, x), y->tensor.type) : y;
-}
-
-static Value *dense_swish(Tape *t, const Dense *m, Value *x, Drop drop) {
-    const Adapter *adapter = &m->weight->adapter;
-    if (!adapter->down) return linear_swish(t, x, use(t, m->weight), use(t, m->bias), drop);
-    Value *y = linear(t, x, use(t, m->weight), use(t, m->bias));
-    return blend_swish(t, (Term){y, 1}, adapter_term(t, adapter, x), drop);
-}
+Value *dense(Tape *t, const Dense *m, Value *x) { return dense_activated(t, m, x, ACT_NONE, NO_DROP); }
 
 Branch dense_branch(Tape *t, const Dense *m, Value *x, float scale, Drop drop) {
     return (Branch){dense(t, &(Dense){.weight = m->weight, .pointwise = m->pointwise}, x), use(t, m->bias), scale,
@@ -82,7 +74,7 @@ Branch dense_branch(Tape *t, const Dense *m, Value *x, float scale, Drop drop) {
 
 Branch dense_pair(Tape *t, const Dense *inner, Drop between, const Dense *outer, Value *x, float scale, Drop drop) {
     if (inner->weight->adapter.down || outer->weight->adapter.down)
-        return dense_branch(t, outer, dense_swish(t, inner, x, between), scale, drop);
+        return dense_branch(t, outer, dense_activated(t, inner, x, ACT_SWISH, between), scale, drop);
     Value *y = linear_swish_linear(t, x, use(t, inner->weight), use(t, inner->bias), between, use(t, outer->weight));
     return (Branch){y, use(t, outer->bias), scale, drop};
 }

@@ -18,6 +18,7 @@ static Onnx columns(OnnxGraph *g, Onnx x, int part, int width) {
 
 static void linear_rule(Walk *w, const Call *call) {
     const Linear *a = &call->linear;
+    assert(!a->thin.rows); /* adapters are merged on loading */
     Padded x = walk_read(w, &a->x);
     Onnx z = walk_add_bias(w, walk_product(w, x.values, &a->weight), &a->bias);
     walk_write(w, &a->y, (Padded){activate(w->graph, z, a->activation), x.mask});
