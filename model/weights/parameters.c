@@ -292,10 +292,17 @@ Status entry_read(const Parameters *p, const Entry *entry, const float *flat, vo
 
 uint32_t floats_crc(const float *values, int64_t count) { return libdeflate_crc32(0, values, count * sizeof *values); }
 
+/* A model is read once through this. One core gets half as much again from memory by reading in several places. */
 bool all_finite(const float *values, int64_t count) {
+    enum { STREAMS = 8 };
+    int64_t each = count / STREAMS;
     int faults = 0;
 #pragma omp simd reduction(| : faults)
-    for (int64_t i = 0; i < count; i++) faults |= !(fabsf(values[i]) <= FLT_MAX);
+    for (int64_t i = 0; i < each; i++) {
+#pragma GCC unroll 8
+        for (int s = 0; s < STREAMS; s++) faults |= !(fabsf(values[s * each + i]) <= FLT_MAX);
+    }
+    for (int64_t i = STREAMS * each; i < count; i++) faults |= !isfinite(values[i]);
     return !faults;
 }
 
