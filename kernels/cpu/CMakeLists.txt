@@ -6,6 +6,12 @@ list(REMOVE_ITEM per_level ${common})
 target_sources(asr_kernels PRIVATE ${common})
 target_link_libraries(asr_kernels PRIVATE OpenMP::OpenMP_C Threads::Threads ${DNNL_LIBRARY} m)
 
+# The tile keeps only the checks of its addresses. The others put its sums in memory, and make a model five times slower.
+if(ASRTRAIN_SANITIZE AND NOT ASRTRAIN_FUZZ)
+    set_source_files_properties(gemm/tile.c PROPERTIES
+        COMPILE_OPTIONS "-O2;-fno-sanitize=undefined;-fno-sanitize-address-use-after-scope")
+endif()
+
 function(add_cpu_level level)
     add_library(asr_cpu_${level} OBJECT ${per_level})
     target_compile_definitions(asr_cpu_${level} PRIVATE LEVEL="${level}")
