@@ -216,7 +216,12 @@ static Status take_recording(Cutter *c, Recording r, Report *report) {
     c->first_pass = (FirstPass){.engine = &c->engine};
     c->text = (SpeltText){.vocabulary = c->engine.job.vocabulary, .rules = &c->rules};
     c->matching = (Matching){0};
+    int64_t kept_before = c->words_kept;
     Status status = cut_recording(c, r, report);
+    /* A recording that fares much worse than the others has the wrong text. */
+    if (status == ST_OK && c->text.words.count && r.count < (size_t)c->dataset.count)
+        console_info("%s: kept %lld of %zu words", path_name(r.lines[0]->audio.path),
+                     (long long)(c->words_kept - kept_before), c->text.words.count);
     matching_free(&c->matching);
     spelt_text_free(&c->text);
     first_pass_clear(&c->first_pass);

@@ -120,8 +120,8 @@ static Status write_cleaned(const ManifestCheck *c, Report *report) {
     qsort(kept.items, kept.count, sizeof *kept.items, compare_lines);
     Status status = manifest_filter(c->manifest, c->output, is_among, &kept, report);
     if (status == ST_OK)
-        console_info("wrote %zu lines to %s, without the %zu that fit worst%s", kept.count, c->output, c->dropped,
-                     c->dataset.faults.count || c->unreadable.status != ST_OK ? " and those whose audio is faulty"
+        console_info("wrote %zu of %zu lines to %s%s", kept.count, c->fits.count, c->output,
+                     c->dataset.faults.count || c->unreadable.status != ST_OK ? ", and none whose audio is faulty"
                                                                               : "");
     free(kept.items);
     return status;
@@ -165,7 +165,11 @@ static void print_ranking(const ManifestCheck *c) {
         console_print("  text   %s", c->dataset.utterances[fit->utterance].text);
         console_print("  heard  %s", fit->heard);
     }
-    printf("to leave out: the %zu of %zu lines that fit worst\n", c->dropped, c->fits.count);
+    if (c->dropped)
+        printf("to leave out: the %zu of %zu lines that fit worst\n", c->dropped, c->fits.count);
+    else
+        printf("to leave out: none of %zu lines, since a suspect one has a misfit of %g or more\n", c->fits.count,
+               SUSPECT_MISFIT);
 }
 
 /* The sound lines are ranked even if others are faulty. */

@@ -54,7 +54,7 @@ static WeightSource *open_path(WeightSources *sources, Reader *r, const char *ke
     if (!node->text || !node->text[strspn(node->text, "?")]) {
         report_error(r->report, ST_CONFIG, node->at, "the path in %s is '%s', which names no file", key,
                      node->text ? node->text : "[...]");
-        report_fix(r->report, "give the path of the checkpoint to start from");
+        report_fix(r->report, "give the checkpoint to start from, as in %s=model.nemo", key);
         return NULL;
     }
     const char *path = config_expand_home(r->pool, node->text);
@@ -106,7 +106,9 @@ static void open_entry(WeightSources *sources, Reader *r, const char *key, Yaml 
         report_fix(r->report, "leave it out to load every tensor");
     }
     Strings include = read_patterns(r, included), exclude = read_patterns(r, yaml_get(entry, "exclude"));
-    WeightSource *source = open_path(sources, r, key, path);
+    char *path_key = string_format("%s.%s.%s", key, entry->key, path->key);
+    WeightSource *source = open_path(sources, r, path_key, path);
+    free(path_key);
     if (!source) return;
     source->include = include;
     source->exclude = exclude;

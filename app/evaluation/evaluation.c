@@ -8,7 +8,7 @@
 const MeasureName measure_names[MEASURE_COUNT] = {
     [MEASURE_WER] = {"wer", "WER"},
     [MEASURE_PLAIN_WER] = {"wer_plain", "WER, no case or punctuation"},
-    [MEASURE_SWER] = {"swer", "sWER"},
+    [MEASURE_SWER] = {"swer", "sWER (spacing forgiven)"},
     [MEASURE_CER] = {"cer", "CER"},
     [MEASURE_SPACELESS_CER] = {"cer_no_spaces", "CER, no spaces"},
     [MEASURE_PLAIN_CER] = {"cer_plain", "CER, no case or punctuation"},

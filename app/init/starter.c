@@ -73,7 +73,7 @@ static void write_what_trains(const Recipe *r, Buffer *yaml) {
     if (r->cached_layers)
         buffer_printf(yaml,
                       "    layers: %d # these are frozen, and run only once\n"
-                      "    variants: %d # of each clip; all but one are augmented\n",
+                      "    variants: %d # of each clip; any after the first are augmented\n",
                       r->cached_layers, r->variants);
     if (r->head_warmup_steps)
         buffer_printf(yaml, "    head_warmup_steps: %lld # the fresh heads learn alone at first, which is quick\n",

@@ -108,6 +108,9 @@ Status cached_sets_fill(CachedSets *s, const Settings *settings, World *world, R
 
     FillProgress progress = {.started = clock_seconds(), .work = MAX(s->work / ranks->count, 1)};
     bool shows = world_is_root(world) && settings->trainer.enable_progress_bar;
+    if (shows && s->lacking_bytes)
+        console_info("filling the frame cache, which is %.0f%% full; a stopped run keeps what it has cached",
+                     floor(100 - 100.0 * (double)s->lacking_bytes / (double)s->bytes));
     Status status = ST_OK;
     for (size_t i = 0; i < s->all.count && status == ST_OK; i++)
         status = fill_in_rounds(s->all.items[i], world, shows ? &progress : NULL, report);

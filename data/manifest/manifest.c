@@ -151,7 +151,7 @@ static json_t *parse(const char *text, json_error_t *error) {
 
 json_t *manifest_parse_json(const char *text, json_error_t *error) {
     json_t *value = parse(text, error);
-    if (value) return value;
+    if (value || !strchr(text, '{')) return value; /* a lone NaN would pass as a list */
     char *quoted = quote_non_finite(text);
     value = parse(quoted, &(json_error_t){0});
     free(quoted);

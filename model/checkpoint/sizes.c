@@ -56,7 +56,7 @@ Status sizes_check(const Model *m, const LoadRequest *request, const WeightSourc
     if (of_layers && layers > 0 && layers != m->config.encoder.n_layers)
         buffer_printf(&overrides, " model.encoder.n_layers=%ld", layers);
     report_error(report, ST_INPUT, IN_FILE(checkpoint_path(source->checkpoint)),
-                 "is a network of another size than the config's");
+                 "this checkpoint and the config give the network different sizes");
     report_fix(report, "add%s", overrides.data);
     free(overrides.data);
     return ST_INPUT;

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import unicodedata
 
 import pytest
@@ -86,6 +87,13 @@ def test_a_noam_multiplier_mistaken_for_a_rate_is_named(train):
     noam = "+model.optim.sched={name:NoamAnnealing,warmup_steps:2000,d_model:512}"
     stderr = train(noam, "model.optim.lr=0.001").stderr
     assert "peaks at 9.9e-07" in stderr and "multiplier" in stderr and "outlasts the run" in stderr
+
+
+def test_the_fix_for_a_long_noam_warm_up_keeps_the_peak(train):
+    noam = "+model.optim.sched={name:NoamAnnealing,warmup_steps:10000,d_model:400}", "model.optim.lr=4"
+    fix = re.search(r"fix: set (model.optim.sched.*);", train(*noam).stderr)[1]
+    run = train(*noam, *fix.split(), name="mended")
+    assert "warning" not in run.stderr and max(run.column("lr")) == pytest.approx(4 / (400 * 10000) ** 0.5)
 
 
 def test_spec_augment_settings_take_effect(train):

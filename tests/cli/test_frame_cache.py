@@ -58,7 +58,7 @@ def test_the_heads_warm_up_as_under_a_frozen_encoder(train, base, cache):
 def test_runs_share_frames_and_variants_differ(train, base, cache):
     first = train(base, cache("layers:1,variants:3"))
     files = cache.files()
-    assert len({contents[24:] for contents in files.values()}) == 3 * 13 + 5
+    assert len({contents[24:] for contents in files.values()}) == 3 * 13 + 5 and "is 0% full" in first.stderr
     assert train(base, cache("layers:1,variants:3"), name="again").model.read_bytes() == first.model.read_bytes()
     train(base, cache("layers:1,variants:2"), "seed=9", "model.optim.lr=1e-4", "+model.lora.rank=2", name="other")
     assert cache.files() == files

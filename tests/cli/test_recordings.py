@@ -258,6 +258,19 @@ def test_a_great_loss_of_words_gets_a_warning_after_the_list(model, talk, tmp_pa
     assert "% of the words were left out" in warning and "train the model for longer" in fix
 
 
+def test_align_counts_the_words_of_each_recording(asrtrain, model, talk, tmp_path):
+    copy = tmp_path / f"copy{talk[0].suffix}"
+    copy.write_bytes(talk[0].read_bytes())
+    texts = {talk[0]: " ".join(talk[1]), copy: " ".join(talk[1][:9])}
+    lines = [{"audio_filepath": str(path), "text": text} for path, text in texts.items()]
+    files = "--manifest", write_lines(tmp_path / "long.json", lines), "--output", tmp_path / "clips.json"
+    stderr = asrtrain("align", "--model", model, *files).stderr
+    clips = json_lines((tmp_path / "clips.json").read_text())
+    for path, text in texts.items():
+        kept = sum(len(clip["words"]) for clip in clips if clip["audio_filepath"].endswith(path.name))
+        assert kept and f"{path.name}: kept {kept} of {len(text.split())} words" in stderr
+
+
 def test_the_score_is_the_loss_for_each_token(asrtrain, model, talk, tmp_path):
     line = {"audio_filepath": str(talk[0]), "text": " ".join(talk[1]), "lang": "en", "channel_selector": 0}
     clips, listed = align(asrtrain, ("--model", model), tmp_path, [line])

@@ -87,7 +87,7 @@ def test_a_config_of_another_size_gets_one_error_whose_fix_works(train, tensors,
         "model.joint.jointnet.joint_hidden=24",
     )
     error, fix = train(*other, status=3).stderr.splitlines()
-    assert "another size" in error
+    assert "different sizes" in error
     assert tensors(train(NO_STEPS, *other, *fix.split()[2:]).model) == tensors(english)
 
 
@@ -100,6 +100,8 @@ def test_nothing_is_skipped_in_silence(train, english):
     assert (
         "start fresh: encoder.layers.2." in other and "no place for these tensors" in other and "running_mean" in other
     )
+    unfilled = train("+init_from_nemo_model={a:{path:'??'}}", name="unfilled", status=2).stderr
+    assert "init_from_nemo_model.a.path=model.nemo" in unfilled
     typo = train(f"+init_from_nemo_model={{a:{{path:{english},include:[encodre]}}}}", name="typo", status=2).stderr
     assert "no tensor would be taken" in typo
 

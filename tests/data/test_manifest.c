@@ -49,6 +49,8 @@ static void each_fault_is_named(void **state) {
     expect_fault("{\"text\": \"a\", \"text\": \"b\"}", "duplicate");
     expect_fault("{\"text\": \"a\", \"duration\": nan}", "nan");
     expect_fault("{\"text\": NaN}", "must be a string, not [\"NaN\"]");
+    expect_fault("NaN", "not a valid JSON object");
+    expect_fault("-Infinity", "not a valid JSON object");
     expect_fault("a.wav,hello", "not a valid JSON object");
     expect_fault("{\"text\": 12}", "\"text\" must be a string, not 12");
     expect_fault("{\"text\": null}", "not null");

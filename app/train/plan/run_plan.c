@@ -5,6 +5,7 @@
 
 /* Outside these, Adam either leaves a Conformer as it was or wrecks it. */
 #define LEAST_USEFUL_RATE 5e-6
+#define USUAL_RATE 1e-3
 #define MOST_USEFUL_RATE 2e-2
 
 static const char *const recompute_names[] = {[RECOMPUTE_NOTHING] = "nothing",
@@ -82,14 +83,15 @@ void training_check_plan(const Training *t, Report *report) {
     const Job *job = &t->engine.job;
     const Schedule *s = &t->schedule;
     double peak = schedule_rate(s, schedule_peak(s, INT64_MAX));
-    if (peak < LEAST_USEFUL_RATE || peak > MOST_USEFUL_RATE) {
+    bool is_useful = peak >= LEAST_USEFUL_RATE && peak <= MOST_USEFUL_RATE;
+    if (!is_useful) {
         report_warning(report, job_locate(job, &job->settings.optim.lr), "the learning rate peaks at %.2g, which is %s",
                        peak,
                        peak < LEAST_USEFUL_RATE ? "too small to learn anything" : "large enough to wreck the weights");
         if (s->kind == SCHEDULE_NOAM && peak > 0)
             report_fix(report,
-                       "under NoamAnnealing, lr is a multiplier and not a rate: model.optim.lr=%.2g peaks at 1e-3",
-                       s->lr * 1e-3 / peak);
+                       "under NoamAnnealing, lr is a multiplier and not a rate: model.optim.lr=%.2g peaks at %g",
+                       s->lr * USUAL_RATE / peak, USUAL_RATE);
         else
             report_fix(report, "set model.optim.lr between 1e-4 and 1e-3");
     }
@@ -97,7 +99,14 @@ void training_check_plan(const Training *t, Report *report) {
         report_warning(report, job_locate(job, &job->settings.optim.sched.warmup_steps),
                        "the warm-up of %lld steps outlasts the run of %lld, so the learning rate only reaches %.2g",
                        (long long)s->warmup_steps, (long long)t->step_plan.updates, peak_rate(t));
-        report_fix(report, "set model.optim.sched.warmup_steps to about a tenth of the run");
+        long long steps = MAX(t->step_plan.updates / 10, 1);
+        if (s->kind == SCHEDULE_NOAM)
+            report_fix(report,
+                       "set model.optim.sched.warmup_steps=%lld model.optim.lr=%.2g; under NoamAnnealing, a shorter "
+                       "warm-up alone would raise the peak",
+                       steps, (is_useful ? peak : USUAL_RATE) * sqrt((double)s->d_model * (double)steps));
+        else
+            report_fix(report, "set model.optim.sched.warmup_steps=%lld, a tenth of the run", steps);
     }
 }
 
