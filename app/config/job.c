@@ -87,6 +87,7 @@ static Status finish(Job *job, Reader *r, Yaml *inherited, Deletions deletions) 
     yaml_resolve(r->pool, r->tree, r->report);
     schema_read(r, &job->settings);
     job->bindings = r->bindings;
+    job->bound = &job->settings;
     settings_complete(r, &job->settings);
     job->vocabulary = vocabulary_choose(r, &job->settings.written, job->sources, inherited || r->incomplete);
     if (job->vocabulary && r->report->status == ST_OK) match_sources(job, r);
@@ -210,6 +211,10 @@ void job_close_sources(Job *job) {
     job->sources.count = 0;
 }
 
+Job job_copy(const Job *job, Vocabulary *vocabulary) {
+    return (Job){job->tree, job->settings, job->bindings, job->bound, vocabulary};
+}
+
 void job_free(Job *job) {
     job_close_sources(job);
     free(job->sources.items);
@@ -218,6 +223,9 @@ void job_free(Job *job) {
     *job = (Job){0};
 }
 
-const char *job_key(const Job *job, const void *member) { return schema_binding(job->bindings, member)->path; }
+const char *job_key(const Job *job, const void *member) {
+    ptrdiff_t offset = (const char *)member - (const char *)&job->settings;
+    return schema_binding(job->bindings, (const char *)job->bound + offset)->path;
+}
 
 Location job_locate(const Job *job, const void *member) { return config_locate(job->tree, job_key(job, member)); }

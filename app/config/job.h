@@ -13,6 +13,7 @@ typedef struct {
     Yaml *tree;
     Settings settings;
     const struct Binding *bindings; /* see schema.h */
+    const Settings *bound;          /* whose members they name: `settings` or, in a copy, the original's */
     Vocabulary *vocabulary;
     WeightSources sources; /* none when training from scratch */
     const char *base_name; /* the first source's, which outlasts it */
@@ -31,6 +32,9 @@ Status job_load(Job *job, const char *config_path, Strings overrides, Report *re
  * Data sets and trainer keys come from the overrides alone, and the optimizer's settings are not filled. */
 Status job_from_model(Job *job, const char *model_path, const char *config_path, const char *tokenizer_dir,
                       Strings overrides, Report *report);
+
+/* A job with no sources, whose settings may be changed. It takes over `vocabulary`, and must not outlast `job`. */
+Job job_copy(const Job *job, Vocabulary *vocabulary);
 
 /* Makes one of the run's own checkpoints the job's only source, which gives the weights as they were trained. The job
  * takes over the checkpoint and its vocabulary. The base of a partial one is the model that the config starts from. */

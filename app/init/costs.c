@@ -58,14 +58,17 @@ static Status time_model(Engine *e, TypicalBatch batch, Timings *timings, Report
 
 Status costs_measure(Costs *costs, const Job *job, const Vocabulary *vocabulary, const Recipe *recipe,
                      const Dataset *train, const Dataset *dev, Report *report) {
-    Engine e = {.job = {.tree = job->tree, .settings = job->settings, .vocabulary = vocabulary_copy(vocabulary)}};
+    Engine e = {.job = job_copy(job, vocabulary_copy(vocabulary))};
     const Settings *s = &e.job.settings;
     shape_like(&e.job.settings, recipe);
     double stride = s->features.window_stride;
     TypicalBatch batch = typical_batch(train, stride, MIN(recipe->batch_size, train->count));
     batch.tokens = (int32_t)(tokens_a_second(train, vocabulary) * batch.frames * stride);
     Timings t;
-    Status status = time_model(&e, batch, &t, report);
+    Report trial = {0}; /* its notes are about settings that the user did not make */
+    Status status = time_model(&e, batch, &t, &trial);
+    if (status != ST_OK) report_merge(report, &trial);
+    report_free(&trial);
     if (status == ST_OK) {
         int layers = recipe->layers, timed = layers - s->frame_cache.layers;
         *costs = (Costs){.heads_step = t.heads_pass,

@@ -95,10 +95,16 @@ def test_the_run_delivers_its_fewest_errors_and_goes_on_when_rerun(asrtrain, ini
     asrtrain(*command, "trainer.max_epochs=2", cwd=tmp_path)
     second = asrtrain(*command, "trainer.max_epochs=8", cwd=tmp_path).stderr
     (folder,) = tmp_path.glob("nemo_experiments/finetune/*")
-    least = min(Run(folder).rows("val_wer"), key=lambda row: row["val_wer"])
+    least = min(Run(folder).rows("val_wer"), key=lambda row: (row["val_wer"], row["val_loss"]))
     assert "resuming after step" in second and f"the best validation was at step {least['step']}," in second
     score = "eval", "--model", folder / "checkpoints/finetune.nemo", "--manifest", corpus / "dev.json", "--json"
     assert json.loads(asrtrain(*score, "trainer.precision=bf16").stdout)["wer"] == pytest.approx(least["val_wer"])
+
+
+def test_a_time_budget_works_on_a_cpu_without_bf16(asrtrain, corpus, model, tmp_path):
+    command = "init", "--model", model, "--manifest", corpus / "train.json", "--time-budget", "2h"
+    stderr = asrtrain(*command, cwd=tmp_path, env={"ASRTRAIN_CPU": "portable"}).stderr
+    assert "wrote finetune.yaml" in stderr and "note:" not in stderr
 
 
 def test_a_time_budget_bounds_the_run(asrtrain, corpus, model, tmp_path):
