@@ -12,7 +12,7 @@ enum { LANES = 8, CHAINS = 12 };
 #else
 enum { LANES = 4, CHAINS = 24 };
 #endif
-enum { ROUNDS = 250000, TRIALS = 400 };
+enum { ROUNDS = 250000, TRIALS = 8000 };
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float))));
 typedef Vector (*MultiplyAdd)(Vector sum, Vector x);
@@ -42,7 +42,8 @@ static Vector multiply_add_bf16(Vector sum, Vector x) { return _mm512_dpbf16_ps(
 static float spin_bf16(void) { return spin(multiply_add_bf16); }
 #endif
 
-/* The quickest trial counts, since anything else on the machine can only slow one down. */
+/* The quickest trial counts, since anything else on the machine can only slow one down. They last some seconds, as two
+ * threads may start on one core. */
 static double gigaflops(float (*work)(void), int products_per_lane) {
     double least = 1e9;
     for (int trial = 0; trial < TRIALS; trial++) {

@@ -75,7 +75,8 @@ static Status choose_level(size_t *level, Report *report) {
 static Status share_gemms(size_t level, LibraryShare *share, Report *report) {
     const char *name = getenv("ASRTRAIN_GEMM");
     if (!name || !*name) {
-        *share = (LibraryShare){.forward = level == PORTABLE, .backward = level < AVX512F || !is_intel()};
+        *share = (LibraryShare){.forward = level == PORTABLE,
+                                .backward = level == PORTABLE || (level >= AVX512F && !is_intel())};
         return ST_OK;
     }
     bool all = !strcmp(name, "onednn");

@@ -135,10 +135,10 @@ INLINE bool is_pair(WordKind kind) { return HAS_BF16 && (kind == WORD_PAIR || ki
 INLINE bool has_integer_sums(WordKind kind) { return kind >= WORD_QUAD; }
 
 /* b stays in memory, since with sixteen registers there is none left for it. */
-INLINE Ints quads_multiply_add(Ints sum, Ints a, const Vec *b) {
+INLINE Vec quads_multiply_add(Vec sum, Vec a, const Vec *b) {
 #if LANES == 4
-    UNROLLED for (int shift = 0; shift < 32; shift += 8) sum +=
-        (a >> shift & 0xFF) * ((Ints)((Bits)*b << (24 - shift)) >> 24);
+    UNROLLED for (int shift = 0; shift < 32; shift += 8) sum =
+        (Vec)((Ints)sum + ((Ints)a >> shift & 0xFF) * ((Ints)((Bits)*b << (24 - shift)) >> 24));
 #else
     Ints pairs, ones = (Ints){0} + 0x10001;
     __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
@@ -158,7 +158,7 @@ INLINE Vec words_multiply_add(Vec sum, Vec a, const Vec *b, WordKind kind) {
         return sum;
     }
 #endif
-    if (kind == WORD_QUAD) return (Vec)quads_multiply_add((Ints)sum, (Ints)a, b);
+    if (kind == WORD_QUAD) return quads_multiply_add(sum, a, b);
 #ifdef __FMA__
     /* In place. Left to choose, GCC moves sums from register to register in an unrolled loop. */
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(*b));

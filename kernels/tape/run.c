@@ -61,6 +61,12 @@ static double bind_tensors(TapeStep step) {
     return bytes;
 }
 
+/* A backward pass has a GEMM for each factor's gradient, and a frozen layer's weight gets none. */
+static double backward_flops(const Node *n) {
+    const Linear *l = &n->call.linear;
+    return n->flops * (n->kernel == KERNEL_LINEAR ? !!l->x.grad + !!l->weight.grad : 2);
+}
+
 static Status run_step(Tape *t, TapeStep step, Report *report) {
     Device *device = t->device;
     KernelId id = step.node->kernel;
@@ -75,7 +81,7 @@ static Status run_step(Tape *t, TapeStep step, Report *report) {
     KernelCost *cost = backward ? &t->profile->backward[id] : &t->profile->forward[id];
     cost->calls++;
     cost->seconds += clock_seconds() - started;
-    cost->flops += step.node->flops * (backward ? 2 : 1);
+    cost->flops += backward ? backward_flops(step.node) : step.node->flops;
     cost->bytes += bytes;
     return ST_OK;
 }

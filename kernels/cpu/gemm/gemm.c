@@ -83,20 +83,23 @@ INLINE Block block_rows(const Block *block, const Block *next, int first, int co
 /* The cache lines that one row of tiles asks for. */
 typedef struct {
     int count, most;
-    uintptr_t lines[AMX_PREFETCH_LINES + 8];
+    uintptr_t lines[AMX_PREFETCH_LINES + LANES];
 } Prefetches;
 
 /* Adds one of `shares` equal parts of the [rows, cols] that a matrix starts with. */
 INLINE void prefetches_add(Prefetches *f, Matrix m, int rows, int cols, int share, int shares) {
-    typedef uintptr_t Lines __attribute__((vector_size(8 * sizeof(uintptr_t))));
+    typedef uintptr_t Lines __attribute__((vector_size(sizeof(Vec)))); /* a wider one would go through memory */
+    enum { AT_ONCE = sizeof(Lines) / sizeof(uintptr_t) };
+    Lines offsets = {0};
+    UNROLLED for (int i = 0; i < AT_ONCE; i++) offsets[i] = i * CACHE_LINE;
     int stored = m.layout == TRANSPOSED ? cols : rows, count = f->count;
     size_t bytes = (m.layout == TRANSPOSED ? rows : cols) * dtype_size(m.type);
     for (int r = (int64_t)stored * share / shares, end = (int64_t)stored * (share + 1) / shares; r < end; r++) {
         if (m.index && m.index[r] < 0) continue;
         uintptr_t start = (uintptr_t)matrix_row(m, r).data;
         int filled = MIN(count + (int)CEIL_DIV(start % CACHE_LINE + bytes, CACHE_LINE), f->most);
-        Lines lines = start + CACHE_LINE * (Lines){0, 1, 2, 3, 4, 5, 6, 7};
-        for (; count < filled; count += 8, lines += 8 * CACHE_LINE) memcpy(f->lines + count, &lines, sizeof lines);
+        for (Lines lines = start + offsets; count < filled; count += AT_ONCE, lines += AT_ONCE * CACHE_LINE)
+            memcpy(f->lines + count, &lines, sizeof lines);
         count = filled;
     }
     f->count = count;

@@ -5,7 +5,7 @@
 #include "kernels/cpu/simd.h"
 
 /* The columns of a register tile, and so of a panel of the second operand. */
-enum { PANEL_VECTORS = 3, PANEL = PANEL_VECTORS * LANES };
+enum { PANEL_VECTORS = LANES == 16 ? 3 : 2, PANEL = PANEL_VECTORS * LANES };
 
 typedef enum {
     ROW_MAJOR,

@@ -4,10 +4,11 @@
 
 #include "kernels/cpu/gemm/matrix.h"
 
+/* A tile's sums fill three quarters of the registers. Of sixteen, 4 x 3 would leave none spare, and GCC would spill. */
 enum {
-    TILE_ROWS = LANES == 16 ? 8 : 4,       /* with PANEL_VECTORS, three quarters of the registers */
+    TILE_ROWS = LANES == 16 ? 8 : 6,       /* by PANEL_VECTORS */
     AMX_TILE = 32,                         /* rows and columns */
-    STRIP_ROWS = 64,                       /* of a, prepared at once */
+    STRIP_ROWS = 8 * TILE_ROWS,            /* of a, prepared at once */
     BLOCK_DEPTH = LANES == 16 ? 512 : 256, /* the most words of a strip's row */
     BLOCK_COLUMNS = 1056,                  /* the most of b that are packed at once: whole panels at any level */
 };

@@ -43,7 +43,7 @@ INLINE void add_words(Sums sums, Tile *t, const Vec *b, Form form) {
 
 INLINE void store_sums(Sums sums, const Tile *t, int col, int cols, Form form) {
     /* Only the last vector can be short. */
-    int left[PANEL_VECTORS] = {LANES, LANES, LANES};
+    int left[] = {LANES, LANES, LANES};
     left[form.vectors - 1] = cols - (form.vectors - 1) * LANES;
     if (t->from[0] && t->from_type == F32)
         EACH_SUM sums[i][v] += load_f32((float *)t->from[i] + col + v * LANES, left[v]);
@@ -66,7 +66,7 @@ INLINE void tile_multiply(Tile *t, const Vec *b, int col, int cols, Form form) {
 INLINE void tiles_multiply(Tile *t, const Vec *panels, int64_t panel_depth, int width, int rows, WordKind kind) {
     for (int col = 0; col < width; col += PANEL, panels += panel_depth * PANEL_VECTORS) {
         int cols = width - col;
-        if (cols > 2 * LANES)
+        if (PANEL_VECTORS > 2 && cols > 2 * LANES)
             tile_multiply(t, panels, col, cols, (Form){rows, 3, kind});
         else if (cols > LANES)
             tile_multiply(t, panels, col, cols, (Form){rows, 2, kind});
