@@ -294,10 +294,10 @@ uint32_t floats_crc(const float *values, int64_t count) { return libdeflate_crc3
 
 /* A model is read once through this. One core gets half as much again from memory by reading in several places. */
 bool all_finite(const float *values, int64_t count) {
-    enum { STREAMS = 8 };
+    enum { STREAMS = 8, SHARED_FROM = 1 << 20 /* values that repay waking the other threads */ };
     int64_t each = count / STREAMS;
     int faults = 0;
-#pragma omp simd reduction(| : faults)
+#pragma omp parallel for simd reduction(| : faults) if (parallel : count >= SHARED_FROM)
     for (int64_t i = 0; i < each; i++) {
 #pragma GCC unroll 8
         for (int s = 0; s < STREAMS; s++) faults |= !(fabsf(values[s * each + i]) <= FLT_MAX);
