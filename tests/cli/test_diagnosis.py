@@ -33,8 +33,9 @@ def test_a_rate_too_small_is_named_once_even_across_a_resume(train):
 def test_mismatched_transcripts_are_named_and_matching_ones_are_not(train, mismatched):
     healthy = train(NO_VALIDATION, "trainer.max_steps=1000", name="healthy")
     assert STALLED not in healthy.stderr
-    for name, start, steps in ("scratch", [], 1000), ("tuned", [f"+init_from_nemo_model={healthy.model}"], 500):
-        stderr = train(NO_VALIDATION, mismatched, *start, f"trainer.max_steps={steps}", name=name).stderr
+    # The healthy model listens at first. Rounding decides whether it has stopped by step 500 or only by the next look.
+    for name, start in ("scratch", []), ("tuned", [f"+init_from_nemo_model={healthy.model}"]):
+        stderr = train(NO_VALIDATION, mismatched, *start, "trainer.max_steps=1000", name=name).stderr
         assert stderr.count(STALLED) == 1 and "do not belong to their clips" in stderr
         assert "model.train_ds.manifest_filepath" in stderr
 
