@@ -299,7 +299,7 @@ static void test_config_of_nemo_issue_4240(void **state) {
     (void)state;
     const char *path = test_data_path("inputs/nemo_issue_4240.yaml");
     assert_int_equal(load_file(path, " "), ST_CONFIG);
-    assert_reported(&report, SEVERITY_ERROR, ":4: the path in init_from_nemo_model is '?\?'");
+    assert_reported(&report, SEVERITY_ERROR, ":4: the path in init_from_nemo_model.model0.path is '?\?'");
     assert_reported(&report, SEVERITY_ERROR, "model.train_ds.manifest_filepath is ???");
     assert_reported(&report, SEVERITY_ERROR, "model.validation_ds.manifest_filepath is ???");
     assert_reported(&report, SEVERITY_ERROR, "model.tokenizer.dir is ???");
