@@ -47,7 +47,7 @@ Status file_read_head(const char *path, size_t bytes, Buffer *contents, Report *
 
 Status output_check_own(const char *path, const char *signature, Report *report) {
     TRY(output_check(path, report));
-    if (!path_is_file(path)) return ST_OK;
+    if (!path_may_be_file(path)) return ST_OK;
     Buffer head = {0};
     Status status = file_read_head(path, strlen(signature), &head, report);
     if (status == ST_OK && head.size && !string_starts_with(head.data, signature)) {

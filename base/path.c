@@ -20,6 +20,12 @@ bool path_is_file(const char *path) {
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
+bool path_may_be_file(const char *path) {
+    struct stat info;
+    if (stat(path, &info) == 0) return S_ISREG(info.st_mode);
+    return errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG;
+}
+
 bool path_same_file(const char *a, const char *b) {
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&

@@ -9,6 +9,8 @@ bool path_exists(const char *path);
 bool path_is_folder(const char *path);
 /* Not a folder, a pipe or a device. */
 bool path_is_file(const char *path);
+/* Also true if an error, such as a lack of permission, hides the answer. */
+bool path_may_be_file(const char *path);
 /* Whether both exist and are one file or folder. */
 bool path_same_file(const char *a, const char *b);
 /* Whether a file could be made there, with any missing folders. If not, errno says why. */

@@ -59,7 +59,7 @@ static bool names_descriptor(const char *path) {
 
 static Status check_output(const Init *init, const char *path, Report *report) {
     if (!path_is_folder(path)) TRY(output_check(path, report));
-    if (init->force || names_descriptor(path) || !(path_is_file(path) || path_is_folder(path))) return ST_OK;
+    if (init->force || names_descriptor(path) || !(path_may_be_file(path) || path_is_folder(path))) return ST_OK;
     report_error(report, ST_CONFIG, IN_FILE(path), "this already exists");
     return report_fix(report, "choose another --output, or add --force to replace it");
 }

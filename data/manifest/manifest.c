@@ -385,7 +385,7 @@ static void redirect_paths(const ManifestLine *line, const char *folder, json_t 
         const char *name = json_string_value(given(line, path_keys[i]));
         if (!name || name[0] == '/') continue;
         char *file = find_named_file(line, name), *path = output_path_to(folder, name, file);
-        if (path_is_file(file) && strcmp(path, name) != 0 &&
+        if (path_may_be_file(file) && strcmp(path, name) != 0 &&
             json_object_set_new(added, path_keys[i], json_string(path)) != 0) {
             report_error(report, ST_INPUT, line->at, "the path %s is not UTF-8, so a manifest cannot hold it", path);
             report_fix(report, "write the output beside this manifest");

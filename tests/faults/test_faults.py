@@ -35,7 +35,7 @@ COMMANDS = {
         8,
     ),
     "convert": ("convert --model packed.nemo --output out.safetensors", "out.safetensors", 6),
-    "eval": (f"eval --model run/checkpoints/last.safetensors --manifest {MANIFEST} --output out.json", "out.json", 6),
+    "eval": (f"eval --model run/checkpoints/last.safetensors --manifest {MANIFEST} --output out.json", "out.json", 200),
     "export": ("export --model packed.nemo --format sherpa-onnx --output out", "out/joiner.onnx", 12),
     "lm": (f"lm --model packed.nemo --text {MANIFEST} --output out.arpa", "out.arpa", 4),
     "prepare": ("prepare csv table.csv --output out/train.json", "out/train.json", 6),

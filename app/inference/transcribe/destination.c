@@ -91,7 +91,7 @@ static bool have_same_bytes(const char *first, const char *second) {
 Status destination_end(Destination *d, int32_t transcript, Report *report) {
     if (!d->path) console_flush();
     if (!d->files.count) return ST_OK;
-    if (d->file.partial_path && fflush(d->file.stream) == 0 && path_is_file(d->files.items[transcript]) &&
+    if (d->file.partial_path && fflush(d->file.stream) == 0 && path_may_be_file(d->files.items[transcript]) &&
         !have_same_bytes(d->file.target, d->file.partial_path))
         TRY(file_set_aside(d->file.target, report));
     Status status = atomic_file_commit(&d->file, report);

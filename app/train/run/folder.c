@@ -146,9 +146,9 @@ static bool is_users(const RunFile *file, const char *path, Report *report) {
     bool found;
     if (file->is_link)
         found = readlink(path, target, sizeof target - 1) > 0 ? fnmatch(file->ours, target, FNM_EXTMATCH) != 0
-                                                              : path_is_file(path);
+                                                              : path_may_be_file(path);
     else
-        found = path_is_file(path) && file_read_head(path, HEAD_BYTES, &head, report) == ST_OK && head.size &&
+        found = path_may_be_file(path) && file_read_head(path, HEAD_BYTES, &head, report) == ST_OK && head.size &&
                 fnmatch(file->ours, head.data, FNM_EXTMATCH) != 0;
     free(head.data);
     return found;
@@ -195,7 +195,7 @@ static char *checksum_text(const char *body) {
 }
 
 static Status keep_users_config(const char *path, Report *report) {
-    if (!path_is_file(path)) return ST_OK;
+    if (!path_may_be_file(path)) return ST_OK;
     Buffer old = {0};
     Status status = file_read_own(path, 4 * (size_t)YAML_MAX_BYTES, ST_RESOURCE, &old, report);
     if (status == ST_OK) {
