@@ -5,14 +5,20 @@ get_target_property(sources asr_app SOURCES)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.c)
 set_target_properties(asr_app PROPERTIES SOURCES "${sources}")
 
-add_executable(asrtrain main.c)
-target_link_libraries(asrtrain PRIVATE asr_app)
 target_compile_definitions(asr_app PUBLIC ASRTRAIN_VERSION="${PROJECT_VERSION}")
-# The CUDA module, loaded at run time, calls back into the program.
-set_target_properties(asrtrain PROPERTIES ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-# It lies beside the program in the build folder, and in a folder of its own once installed.
+
+# The program is linked twice. To make room for a second run path, CMake would pad the first with an empty entry, and
+# the loader would then take libraries from the working folder, which may be a downloaded data set.
+foreach(program asrtrain asrtrain_installed)
+    add_executable(${program} main.c)
+    target_link_libraries(${program} PRIVATE asr_app)
+    set_target_properties(${program} PROPERTIES ENABLE_EXPORTS ON) # the CUDA module calls back into the program
+endforeach()
+# That module lies beside the program in the build folder, and in a folder of its own once installed.
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(asrtrain PROPERTIES BUILD_RPATH $ORIGIN INSTALL_RPATH $ORIGIN/${to_libraries}/asrtrain)
+set_target_properties(asrtrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_RPATH $ORIGIN)
+set_target_properties(asrtrain_installed PROPERTIES
+    OUTPUT_NAME asrtrain BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH $ORIGIN/${to_libraries}/asrtrain)
 
 # The same holds for the configs that are found by name.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/configs ${PROJECT_BINARY_DIR}/installed-configs SYMBOLIC)

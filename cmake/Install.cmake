@@ -2,7 +2,7 @@
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
 set(generated ${PROJECT_BINARY_DIR}/app)
 
-install(TARGETS asrtrain)
+install(TARGETS asrtrain_installed)
 install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/asrtrain)
 install(FILES ${generated}/asrtrain.1.gz DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${generated}/asrtrain.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME asrtrain)

@@ -56,13 +56,14 @@ if(ASRTRAIN_WERROR)
 endif()
 set_target_properties(asrtrain_cuda PROPERTIES
     CUDA_STANDARD 17
+    BUILD_WITH_INSTALL_RPATH ON # or CMake pads the run path: see app/CMakeLists.txt
     C_VISIBILITY_PRESET hidden
     CUDA_VISIBILITY_PRESET hidden
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
     EXPORT_COMPILE_COMMANDS OFF) # clang-tidy reads these sources through the emulated build
 # CMake leaves the toolkit's own folder out of a run path, and the system's loader may not know it. cuDNN and NCCL
 # are not linked, but loaded from there when a run needs them.
-foreach(library ${CUDA_cudart_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
+foreach(library ${CUDA_cudart_LIBRARY} ${CUDA_cublasLt_LIBRARY} ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
     cmake_path(GET library PARENT_PATH folder)
     if(folder)
         target_link_options(asrtrain_cuda PRIVATE LINKER:-rpath,${folder})

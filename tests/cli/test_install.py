@@ -55,6 +55,14 @@ def test_the_installed_program_finds_the_installed_cuda_module(prefix):
         assert found == "not installed"
 
 
+def test_no_library_is_taken_from_the_working_folder(prefix, tmp_path):
+    programs = BUILD / "asrtrain", prefix / "bin/asrtrain"
+    expected = [output_of(program, "--version", cwd=tmp_path) for program in programs]
+    for name in "libc.so.6", "libcublasLt.so.12", "libcublasLt.so.13", "libcudnn_graph.so.9", "libnccl.so.2":
+        (tmp_path / name).write_text("not a library")
+    assert [output_of(program, "--version", cwd=tmp_path) for program in programs] == expected
+
+
 @pytest.mark.skipif(not shutil.which("dpkg-shlibdeps"), reason="this system does not make Debian packages")
 def test_the_deb_depends_on_its_libraries_and_not_on_cuda(tmp_path):
     output_of(
