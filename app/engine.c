@@ -13,7 +13,7 @@
 /* What int8 leaves unquantized runs in the faster of the other two. */
 static DType activation_type(const Engine *e) {
     Precision precision = e->job.settings.trainer.precision;
-    return precision == PRECISION_BF16 || (precision == PRECISION_INT8 && e->device->has_bf16) ? BF16 : F32;
+    return precision == PRECISION_BF16 || (precision == PRECISION_INT8 && e->device->has_fast_bf16) ? BF16 : F32;
 }
 
 static void quantize_layers(Engine *e, int layers, const void *setting, Report *report) {
@@ -36,7 +36,7 @@ Status engine_open_device(Engine *e, int card, Report *report) {
         return report_fix(report,
                           "cards are numbered from 0 among those in CUDA_VISIBLE_DEVICES; set trainer.devices=1");
     }
-    if (activation_type(e) == BF16 && !e->device->has_bf16)
+    if (activation_type(e) == BF16 && !e->device->has_fast_bf16)
         report_note(report, job_locate(&e->job, &e->job.settings.trainer.precision),
                     "this CPU has no fast bf16 instructions, so bf16 saves memory but no time");
     const EncoderConfig *c = &e->job.settings.model.encoder;

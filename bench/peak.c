@@ -1,8 +1,8 @@
 /* The CPU's GEMM peak: GFLOP/s of multiply-adds that never leave the registers, on every OpenMP thread.
- * Prints a JSON object with fp32, and bf16 where the CPU has it. side_by_side.py compiles it with -march=native. */
+ * Prints a JSON object with fp32, bf16 where the CPU has it, and int16 with AVX2. side_by_side.py compiles it with
+ * -march=native. */
 #include <omp.h>
 #include <stdio.h>
-
 /* Enough independent chains to hide the latency, and few enough to stay in registers. */
 #ifdef __AVX512F__
 #include <immintrin.h>
@@ -40,6 +40,12 @@ static float spin_fp32(void) { return spin(multiply_add_fp32); }
 #ifdef __AVX512BF16__
 static Vector multiply_add_bf16(Vector sum, Vector x) { return _mm512_dpbf16_ps(sum, (__m512bh)x, (__m512bh)x); }
 static float spin_bf16(void) { return spin(multiply_add_bf16); }
+#elif defined(__AVX2__) && !defined(__AVX512F__)
+static Vector multiply_add_int16(Vector sum, Vector x) {
+    __asm__("vpmaddwd %1, %0, %0; vpaddd %1, %0, %0" : "+x"(sum) : "x"(x)); /* GCC spills the sums of the intrinsics */
+    return sum;
+}
+static float spin_int16(void) { return spin(multiply_add_int16); }
 #endif
 
 /* The quickest trial counts, since anything else on the machine can only slow one down. They last some seconds, as two
@@ -61,6 +67,8 @@ int main(void) {
     printf("{\"fp32\": %.1f", gigaflops(spin_fp32, 1));
 #ifdef __AVX512BF16__
     printf(", \"bf16\": %.1f", gigaflops(spin_bf16, 2));
+#elif defined(__AVX2__) && !defined(__AVX512F__)
+    printf(", \"int16\": %.1f", gigaflops(spin_int16, 2));
 #endif
     puts("}");
     return 0;

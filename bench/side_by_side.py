@@ -97,7 +97,7 @@ def benchmark(arguments: argparse.Namespace, work: Path) -> None:
     asrtrain, python = arguments.asrtrain, arguments.nemo_python
     clips = runs.hangul_clips(arguments.speech)
     peak = gemm_peak(work)
-    rows = [row for row in arguments.rows if row.rsplit("-", 1)[1] in peak]
+    rows = [row for row in arguments.rows if row.endswith("fp32") or peak.keys() & {"bf16", "int16"}]
     if not clips or not rows:
         sys.exit("this CPU has no bf16 instructions" if clips else f"{arguments.speech} has no line of Hangul alone")
     results: list[Result] = []
@@ -110,13 +110,15 @@ def benchmark(arguments: argparse.Namespace, work: Path) -> None:
         ours = runs.run_asrtrain(asrtrain, overrides, work / row)
         if arguments.verbose:
             print(ours.process.log, file=sys.stderr)
-        nemo = runs.run_peer(python, "nemo", overrides, work / "nemo.jsonl") if python else None
+        # Without bf16 instructions, NeMo is far quicker in fp32.
+        for_nemo = overrides if precision in peak else [*overrides, "trainer.precision=32"]
+        nemo = runs.run_peer(python, "nemo", for_nemo, work / "nemo.jsonl") if python else None
         if name == "large" and not start_up:
             seconds = seconds_to_step_1(asrtrain, overrides, work / row / "checkpoints/bench.nemo", work / "start")
             start_up = f"- Step 1 starts after {seconds:.1f} s, from a {plan['parameters'] / 1e6:.0f}M checkpoint."
         shutil.rmtree(work / row)
         # Where the bf16 instructions are the slower ones, as on Intel's cores, bf16 is best widened to fp32.
-        peak_speed = max(peak[precision], peak["fp32"]) / WORKLOADS[name].gigaflop
+        peak_speed = (max(peak.values()) if precision == "bf16" else peak["fp32"]) / WORKLOADS[name].gigaflop
         results.append(Result(row, peak_speed, plan["memory"]["total_bytes"], ours, nemo))
 
     print_table(results)

@@ -32,7 +32,7 @@ struct Device {
     char name[128];      /* for people: the card or CPU, and the instruction set in use */
     bool is_gpu;         /* or emulates one */
     int cards;           /* that this process can see; 0 for a CPU */
-    bool has_bf16;       /* in hardware; bf16 works without it too */
+    bool has_fast_bf16;  /* it is faster than fp32; it works on every device */
     size_t free_bytes;   /* what allocate could give when the device was opened */
     size_t own_bytes;    /* the back end's fixed workspaces */
     int64_t launches;    /* so far: kernels and library calls queued on a GPU */

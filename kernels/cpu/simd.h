@@ -33,6 +33,9 @@
 #else
 #define HAS_BF16 false
 #endif
+/* AVX2 multiplies bf16 as int16 (gemm/int16.h). */
+#define HAS_INT16 (LANES == 8)
+#define HAS_PAIRS (HAS_BF16 || HAS_INT16)
 
 typedef float Vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
@@ -56,7 +59,7 @@ INLINE Vec first_lanes(Vec v, int n, float rest) { return n >= LANES ? v : choos
 
 /* What differs between instruction sets:
  *   vec_max and vec_min give b where either is NaN;
- *   zip interleaves the lanes of a and b;
+ *   zip interleaves the lanes of a and b, for transpose;
  *   times_power_of_two takes whole exponents from -127, which may give zero, to 127. */
 #if LANES == 16
 INLINE Vec vec_max(Vec a, Vec b) { return _mm512_max_ps(a, b); }
@@ -94,11 +97,6 @@ INLINE Bits halves_widen(Halves h) { return (Bits)_mm256_cvtepu16_epi32((__m128i
 INLINE Halves halves_narrow(Bits b) {
     return (Halves)_mm_packus_epi32(_mm256_castsi256_si128((__m256i)b), _mm256_extracti128_si256((__m256i)b, 1));
 }
-INLINE void zip(Vec a, Vec b, Vec *low, Vec *high) {
-    Vec even = _mm256_unpacklo_ps(a, b), odd = _mm256_unpackhi_ps(a, b);
-    *low = _mm256_permute2f128_ps(even, odd, 0x20);
-    *high = _mm256_permute2f128_ps(even, odd, 0x31);
-}
 #elif LANES == 4
 INLINE Vec vec_max(Vec a, Vec b) { return choose(a > b, a, b); }
 INLINE Vec vec_min(Vec a, Vec b) { return choose(a < b, a, b); }
@@ -112,11 +110,24 @@ INLINE void zip(Vec a, Vec b, Vec *low, Vec *high) {
 #endif
 
 INLINE void transpose(Vec v[LANES]) {
+#if LANES == 8
+    /* AVX2 is slow to cross the halves of a vector, so that is done once, and the zips stay within them. */
+    UNROLLED for (int i = 0; i < 4; i++) {
+        Vec low = _mm256_permute2f128_ps(v[i], v[i + 4], 0x20);
+        v[i + 4] = _mm256_permute2f128_ps(v[i], v[i + 4], 0x31), v[i] = low;
+    }
+    UNROLLED for (int round = 0; round < 2; round++) UNROLLED for (Vec *q = v; q < v + LANES; q += 4) {
+        Vec a = q[0], b = q[1], c = q[2], d = q[3];
+        q[0] = _mm256_unpacklo_ps(a, c), q[1] = _mm256_unpackhi_ps(a, c);
+        q[2] = _mm256_unpacklo_ps(b, d), q[3] = _mm256_unpackhi_ps(b, d);
+    }
+#else
     UNROLLED for (int round = 1; round < LANES; round *= 2) {
         Vec zipped[LANES];
         UNROLLED for (int i = 0; i < LANES / 2; i++) zip(v[i], v[i + LANES / 2], &zipped[2 * i], &zipped[2 * i + 1]);
         UNROLLED for (int i = 0; i < LANES; i++) v[i] = zipped[i];
     }
+#endif
 }
 
 /* What a lane holds in a GEMM: elements that follow each other along the sum. */
@@ -124,15 +135,17 @@ typedef enum {
     WORD_FLOAT,
     WORD_PAIR, /* two bf16 */
     WORD_PAIR_AMX,
+    WORD_PAIR_INT16,
     WORD_QUAD,      /* four bytes: unsigned in a, and within +-63 in b, so that two products fit 16 bits */
     WORD_QUAD_VNNI, /* the same, with any b */
     WORD_QUAD_AMX,
 } WordKind;
 
-INLINE bool is_pair(WordKind kind) { return HAS_BF16 && (kind == WORD_PAIR || kind == WORD_PAIR_AMX); }
+INLINE bool is_pair(WordKind kind) { return HAS_PAIRS && kind >= WORD_PAIR && kind <= WORD_PAIR_INT16; }
+INLINE bool is_int16(WordKind kind) { return HAS_INT16 && kind == WORD_PAIR_INT16; }
 /* A macro, so that the levels without AMX's functions drop their calls even when they are not optimised. */
 #define IS_AMX(kind) (HAS_BF16 && ((kind) == WORD_PAIR_AMX || (kind) == WORD_QUAD_AMX))
-INLINE bool has_integer_sums(WordKind kind) { return kind >= WORD_QUAD; }
+INLINE bool has_integer_sums(WordKind kind) { return kind >= WORD_PAIR_INT16; }
 
 /* b stays in memory, since with sixteen registers there is none left for it. */
 INLINE Vec quads_multiply_add(Vec sum, Vec a, const Vec *b) {
@@ -165,6 +178,21 @@ INLINE Vec words_multiply_add(Vec sum, Vec a, const Vec *b, WordKind kind) {
     return sum;
 #else
     return sum + a * *b;
+#endif
+}
+
+/* A row of one or two sums. Zen 3 fills its pipes best when both products come before both additions. */
+INLINE void int16_multiply_add(Vec *sums, Vec a, const Vec *b, int vectors) {
+#if HAS_INT16
+    Vec products;
+    if (vectors == 1)
+        __asm__("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+v"(sums[0]), "+v"(a) : "v"(b[0]));
+    else
+        __asm__("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
+                : "+v"(sums[0]), "+v"(sums[1]), "+&v"(a), "=&v"(products)
+                : "v"(b[0]), "v"(b[1]));
+#else
+    (void)sums, (void)a, (void)b, (void)vectors;
 #endif
 }
 

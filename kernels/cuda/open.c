@@ -132,7 +132,7 @@ static CudaDevice *device_new(const struct cudaDeviceProp *properties) {
     CudaDevice *d = NEW(CudaDevice, 1);
     snprintf(d->base.name, sizeof d->base.name, "%.96s (sm_%d%d)", properties->name, properties->major,
              properties->minor);
-    d->base.is_gpu = d->base.has_bf16 = d->base.joins_ops = true;
+    d->base.is_gpu = d->base.has_fast_bf16 = d->base.joins_ops = true;
     d->multiprocessors = properties->multiProcessorCount;
     fill_table(&d->base);
     drop_fast_paths(d);

@@ -213,6 +213,7 @@ static size_t entry_bytes(const Entry *entry) {
 
 static void write_bf16(Parameters *p, int64_t offset, const float *values, int64_t count) {
     uint16_t *rounded = memory_resize(NULL, count, sizeof *rounded);
+#pragma omp simd
     for (int64_t i = 0; i < count; i++) rounded[i] = bf16_from_float(values[i]);
     p->device->upload(p->device, p->bf16 + offset, rounded, count * sizeof *rounded);
     free(rounded);
@@ -251,12 +252,13 @@ void entry_load(Parameters *p, Entry *entry, const float *values, Origin origin)
 void entry_load_mapped(Parameters *p, Entry *entry, Mapping values, Origin origin) {
     Parameter *parameter = entry->parameter;
     bool is_used_as_stored = !p->device->is_gpu && is_frozen_matrix(parameter) && !entry->swap[0];
+    size_t bytes = tensor_count(&parameter->tensor) * sizeof(float);
     if (is_used_as_stored && !entry->offset && !parameter->mapping.data)
-        parameter->mapping = mapping_reserve(tensor_count(&parameter->tensor) * sizeof(float), values);
+        parameter->mapping = values.bytes == bytes ? values : mapping_reserve(bytes, values);
     if (parameter->mapping.data) {
         parameter->tensor.data = parameter->mapping.data;
         entry->origin = origin;
-        mapping_move(values, floats_in(p, entry, p->weights));
+        if (values.data != parameter->mapping.data) mapping_move(values, floats_in(p, entry, p->weights));
     } else {
         entry_load(p, entry, values.data, origin);
         mapping_close(values);

@@ -191,7 +191,7 @@ static void print_memory(const Training *t) {
     if (tight) console_info("         to fit, the backward pass recomputes every layer, which changes no result");
     if (t->state.load_limit)
         console_info("         and a step takes up to %d passes, each with BatchNorm statistics of its own", m->passes);
-    if (t->engine.model->parameters.type == F32 && device->has_bf16 && (tight || device->is_gpu))
+    if (t->engine.model->parameters.type == F32 && device->has_fast_bf16 && (tight || device->is_gpu))
         console_info("         trainer.precision=bf16 would be faster, and need about 40%% less for activations");
 }
 

@@ -35,10 +35,7 @@ typedef struct {
 
 static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
     Cut c = {p, region, .kind = p->quads ? p->quads : word_kind(workspace, p->a.type == p->b.type ? p->a.type : F32)};
-    /* A transposed a is dear to read, and a shallower block is wider, so that it is read fewer times. AMX needs its
-     * rows of a to stay in the first-level cache. */
-    int most_words = p->a.layout == TRANSPOSED || IS_AMX(c.kind) ? MIN(BLOCK_DEPTH, 256) : BLOCK_DEPTH;
-    c.depth = (int)even_block(p->k, is_pair(c.kind) ? 2 * most_words : most_words, 32);
+    c.depth = block_depth(p->k, c.kind, p->a.layout);
     int words = packed_words(c.depth, c.kind), unit = IS_AMX(c.kind) ? AMX_TILE : PANEL;
     int most_cols = MIN(BLOCK_WORDS / words / unit * unit, BLOCK_COLUMNS);
     c.cols = (int)even_block(region.cols, most_cols, unit);
@@ -68,7 +65,8 @@ INLINE Block block_after(const Cut *c, Block block) {
 
 INLINE Matrix block_b(const Cut *c, const Block *block) {
     Matrix b = matrix_from(c->gemm->b, block->k, block->patch.col);
-    if (b.layout == PACKED) b.data = (float *)b.data + packed_words(block->k, c->kind) * panel_width(c->kind);
+    if (b.layout == PACKED)
+        b.data = (float *)b.data + block->k / c->depth * panel_words(c->depth, c->kind) * panel_width(c->kind);
     return b;
 }
 
@@ -140,7 +138,7 @@ static void prefetches_list(Prefetches *f, const Cut *c, const Block *block, con
 static Matrix block_panels(Workspace *workspace, const Cut *c, const Block *block) {
     Matrix b = block_b(c, block);
     if (b.layout == PACKED) return b;
-    Matrix panels = {workspace->b, b.type, packed_words(block->depth, c->kind), PACKED};
+    Matrix panels = {workspace->b, b.type, panel_words(block->depth, c->kind), PACKED};
     pack_b(panels.data, (int)panels.stride, &b, block->depth, block->patch.cols, c->kind);
     return panels;
 }
@@ -182,7 +180,7 @@ static void block_multiply(Workspace *workspace, const Cut *c, const Block *bloc
         } else {
             if (r == strip_end) {
                 strip_end = MIN(r + c->strip_rows, patch.rows);
-                strip_prepare(&strip, workspace->a, a, strip_end - r, block->depth, is_pair(c->kind));
+                strip_prepare(&strip, workspace->a, a, strip_end - r, block->depth, c->kind);
                 tile.a = strip.rows;
                 tile.step = strip.step;
             }

@@ -2,6 +2,7 @@
 #include "kernels/cpu/gemm/pack.h"
 
 #include "kernels/cpu/gemm/amx.h"
+#include "kernels/cpu/gemm/int16.h"
 #include "kernels/cpu/gemm/words.h"
 
 enum { ROWS_AHEAD = 8 };
@@ -36,7 +37,9 @@ INLINE void pack_along(Vec *panels, int panel_depth, const Matrix *source, int d
         for (int w = 0; w < words; w += LANES) {
             Vec square[LANES];
             UNROLLED for (int i = 0; i < LANES; i++) square[i] = words_along((Row){rows[i], type}, w, depth, paired);
-            UNROLLED for (int i = 0; i < LANES; i++) prefetch((uintptr_t)rows[i] + soon + w * word_bytes);
+            /* Rows 4 KiB apart share a set of the first-level cache, and on AVX2's CPUs more would evict these. */
+            if (LANES == 16)
+                UNROLLED for (int i = 0; i < LANES; i++) prefetch((uintptr_t)rows[i] + soon + w * word_bytes);
             transpose(square);
             UNROLLED for (int i = 0; i < LANES; i++) if (w + i < words) to[(w + i) * PANEL_VECTORS] = square[i];
         }
@@ -45,9 +48,9 @@ INLINE void pack_along(Vec *panels, int panel_depth, const Matrix *source, int d
 
 /* Calls an inline function with its last two arguments, paired and type, as constants. */
 #define SPECIALISED(paired, type, function, ...)                                                                       \
-    (HAS_BF16 && (paired) ? function(__VA_ARGS__, true, BF16)                                                          \
-     : (type) == BF16     ? function(__VA_ARGS__, false, BF16)                                                         \
-                          : function(__VA_ARGS__, false, F32))
+    (HAS_PAIRS && (paired) ? function(__VA_ARGS__, true, BF16)                                                         \
+     : (type) == BF16      ? function(__VA_ARGS__, false, BF16)                                                        \
+                           : function(__VA_ARGS__, false, F32))
 
 void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width, WordKind kind) {
     bool paired = is_pair(kind);
@@ -57,25 +60,31 @@ void pack_b(Vec *panels, int panel_depth, const Matrix *b, int depth, int width,
         SPECIALISED(paired, b->type, pack_along, panels, panel_depth, b, depth, width);
     else
         SPECIALISED(paired, b->type, pack_across, panels, PANEL_VECTORS, panel_depth, b, depth, width);
+    for (int v = 0; is_int16(kind) && v * LANES < width; v++)
+        int16_from_lanes(panels + (int64_t)(v / PANEL_VECTORS) * panel_depth * PANEL_VECTORS + v % PANEL_VECTORS,
+                         words_in(depth, true), PANEL_VECTORS);
 }
 
-void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, bool paired) {
-    int words = words_in(depth, paired);
+void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, WordKind kind) {
+    bool paired = is_pair(kind);
+    int words = words_in(depth, paired), stored = panel_words(depth, kind);
     strip->step = sizeof(float);
     /* Going down a column in place is fine unless the stride maps it to just a few of the cache's sets. */
     if (a.layout == TRANSPOSED && a.type == F32 && !a.index && a.stride % 128) {
         for (int i = 0; i < rows; i++) strip->rows[i] = (char *)((float *)a.data + i);
         strip->step *= a.stride;
     } else if (a.layout == TRANSPOSED) {
-        SPECIALISED(paired, a.type, pack_across, (Vec *)room, 1, words, &a, depth, rows);
-        for (int i = 0; i < rows; i++) strip->rows[i] = (char *)(room + i / LANES * words * LANES + i % LANES);
+        SPECIALISED(paired, a.type, pack_across, (Vec *)room, 1, stored, &a, depth, rows);
+        for (int i = 0; is_int16(kind) && i < rows; i += LANES) int16_from_lanes((Vec *)(room + i * stored), words, 1);
+        for (int i = 0; i < rows; i++) strip->rows[i] = (char *)(room + i / LANES * stored * LANES + i % LANES);
         strip->step = sizeof(Vec);
-    } else if (paired ? depth % 2 == 0 : a.type == F32) {
+    } else if (paired ? !is_int16(kind) && depth % 2 == 0 : a.type == F32) {
         for (int i = 0; i < rows; i++) strip->rows[i] = operand_row(&a, i).data;
     } else {
-        for (int i = 0; i < rows; i++, room += ROUND_UP(words, LANES)) {
+        for (int i = 0; i < rows; i++, room += ROUND_UP(stored, LANES)) {
             Row row = operand_row(&a, i);
             for (int w = 0; w < words; w += LANES) *(Vec *)(room + w) = words_along(row, w, depth, paired);
+            if (is_int16(kind)) int16_from_row((Vec *)room, words);
             strip->rows[i] = (char *)room;
         }
     }
@@ -85,6 +94,7 @@ void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, boo
 
 Matrix matrix_carve_packed(Carver *carver, DType type, int k, int n) {
     int words = HAS_BF16 && type == BF16 ? packed_words(k, WORD_PAIR_AMX) : k; /* enough for either tile */
+    if (HAS_INT16 && type == BF16) words = words_in(k, true) + CEIL_DIV(k, block_depth(k, WORD_PAIR_INT16, ROW_MAJOR));
     return (Matrix){carve(carver, (int64_t)words * ROUND_UP(n, PANEL), sizeof(float)), type, words, PACKED};
 }
 
@@ -96,11 +106,14 @@ typedef struct {
 static void pack_panels(const void *job, Part part) {
     const Packer *j = job;
     int col = (int)part.first * PANEL, end = MIN((int)part.end * PANEL, j->n);
-    for (int cols; col < end; col += cols) {
-        cols = MIN(BLOCK_COLUMNS, end - col);
-        Matrix source = matrix_from(j->source, 0, col);
-        pack_b(matrix_from(j->packed, 0, col).data, (int)j->packed.stride, &source, j->k, cols,
-               word_kind(part.workspace, j->source.type));
+    WordKind kind = word_kind(part.workspace, j->source.type);
+    int depth = is_int16(kind) ? block_depth(j->k, kind, ROW_MAJOR) : j->k; /* each block has its own scales */
+    for (; col < end; col += BLOCK_COLUMNS) {
+        Vec *panels = matrix_from(j->packed, 0, col).data;
+        for (int k = 0; k < j->k; k += depth, panels += panel_words(depth, kind) * PANEL_VECTORS) {
+            Matrix source = matrix_from(j->source, k, col);
+            pack_b(panels, (int)j->packed.stride, &source, MIN(depth, j->k - k), MIN(BLOCK_COLUMNS, end - col), kind);
+        }
     }
 }
 

@@ -20,9 +20,20 @@ INLINE int packed_words(int64_t depth, WordKind kind) {
     return ROUND_UP(words_in(depth, is_pair(kind)), IS_AMX(kind) ? LANES : 1);
 }
 
+/* What a block takes of a panel. */
+INLINE int panel_words(int64_t depth, WordKind kind) { return packed_words(depth, kind) + is_int16(kind); }
+
+/* The elements in each block of a sum of k. A transposed a is dear to read, and a shallower block is wider, so that it
+ * is read fewer times. AMX needs its rows of a to stay in the first-level cache. */
+INLINE int block_depth(int64_t k, WordKind kind, Layout a) {
+    int most_words = a == TRANSPOSED || IS_AMX(kind) ? MIN(BLOCK_DEPTH, 256) : BLOCK_DEPTH;
+    return (int)even_block(k, is_pair(kind) ? 2 * most_words : most_words, 32);
+}
+
 /* For two operands of that type. */
 INLINE WordKind word_kind(const Workspace *workspace, DType type) {
-    return !HAS_BF16 || type != BF16 ? WORD_FLOAT : workspace->has_amx ? WORD_PAIR_AMX : WORD_PAIR;
+    if (!HAS_PAIRS || type != BF16) return WORD_FLOAT;
+    return HAS_INT16 ? WORD_PAIR_INT16 : workspace->has_amx ? WORD_PAIR_AMX : WORD_PAIR;
 }
 
 INLINE int tile_height(WordKind kind) { return IS_AMX(kind) ? AMX_TILE : TILE_ROWS; }
@@ -38,7 +49,7 @@ typedef struct {
 } Strip;
 
 /* Leaves a where it lies if it can, and otherwise copies it into `room`, of WORKER_A_FLOATS. */
-void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, bool paired) PER_LEVEL(strip_prepare);
+void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, WordKind kind) PER_LEVEL(strip_prepare);
 
 /* Room for a [k, n] second operand that many GEMMs will use. Its type must be that of their first operands. */
 Matrix matrix_carve_packed(Carver *carver, DType type, int k, int n) PER_LEVEL(matrix_carve_packed);

@@ -16,10 +16,15 @@ typedef Vec Sums[TILE_ROWS][PANEL_VECTORS];
 INLINE void add_word(Sums sums, const char *const *a, int64_t at, const Vec *b, Form form) {
     /* b streams through the first-level cache. With narrower vectors there is no load to spare for asking ahead. */
     if (LANES == 16) UNROLLED for (int v = 0; v < form.vectors; v++) __builtin_prefetch(b + B_AHEAD + v);
-    EACH_SUM {
+    UNROLLED for (int i = 0; i < form.rows; i++) {
         uint32_t word;
         memcpy(&word, a[i] + at, sizeof word);
-        sums[i][v] = words_multiply_add(sums[i][v], (Vec)(word + (Bits){0}), b + v, form.kind);
+        Vec words = (Vec)(word + (Bits){0});
+        if (is_int16(form.kind))
+            int16_multiply_add(sums[i], words, b, form.vectors);
+        else
+            UNROLLED for (int v = 0; v < form.vectors; v++) sums[i][v] =
+                words_multiply_add(sums[i][v], words, b + v, form.kind);
     }
 }
 
@@ -41,6 +46,11 @@ INLINE void add_words(Sums sums, Tile *t, const Vec *b, Form form) {
         add_word(sums, a, at, b, form);
 }
 
+/* Each row and column has its scale after its words. */
+INLINE void scale_sums(Sums sums, const Tile *t, const Vec *b, Form form) {
+    EACH_SUM sums[i][v] *= *(const float *)(t->a[i] + t->words * t->step) * b[t->words * PANEL_VECTORS + v];
+}
+
 INLINE void store_sums(Sums sums, const Tile *t, int col, int cols, Form form) {
     /* Only the last vector can be short. */
     int left[] = {LANES, LANES, LANES};
@@ -60,6 +70,7 @@ INLINE void tile_multiply(Tile *t, const Vec *b, int col, int cols, Form form) {
     EACH_SUM sums[i][v] = (Vec){0};
     add_words(sums, t, b, form);
     if (has_integer_sums(form.kind)) EACH_SUM sums[i][v] = __builtin_convertvector((Ints)sums[i][v], Vec);
+    if (is_int16(form.kind)) scale_sums(sums, t, b, form);
     store_sums(sums, t, col, cols, form);
 }
 
@@ -85,6 +96,8 @@ INLINE void tile_row_of(Tile *t, const Matrix *b, int width, WordKind kind) {
 void tile_row(Tile *tile, const Matrix *b, int width) {
     if (HAS_BF16 && tile->kind == WORD_PAIR)
         tile_row_of(tile, b, width, WORD_PAIR);
+    else if (is_int16(tile->kind))
+        tile_row_of(tile, b, width, WORD_PAIR_INT16);
     else if (LANES == 16 && tile->kind == WORD_QUAD_VNNI)
         tile_row_of(tile, b, width, WORD_QUAD_VNNI);
     else if (tile->kind == WORD_QUAD)
