@@ -6,7 +6,7 @@
 
 /* Pages double from the first size to the last. Under AddressSanitizer each block has its own, so overruns show. */
 #ifndef __has_feature
-#define __has_feature(name) 0 /* NOLINT(bugprone-reserved-identifier) */
+#define __has_feature(name) 0 /* NOLINT(clang-diagnostic-reserved-*) */
 #endif
 #if defined __SANITIZE_ADDRESS__ || __has_feature(address_sanitizer)
 static const size_t first_page_bytes = 0, last_page_bytes = 0;

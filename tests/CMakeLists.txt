@@ -39,15 +39,18 @@ endforeach()
 
 # Every CPU kernel against the reference, with the best instruction set at hand and with each lesser one.
 add_test(NAME selftest_cpu COMMAND asrtrain selftest --accelerator cpu)
-foreach(set avx2 portable)
-    add_test(NAME selftest_cpu_${set} COMMAND asrtrain selftest --accelerator cpu)
+function(add_lesser_selftest set)
+    add_test(NAME selftest_cpu_${set} COMMAND asrtrain selftest --accelerator cpu ${ARGN})
     set_tests_properties(selftest_cpu_${set} PROPERTIES ENVIRONMENT ASRTRAIN_CPU=${set})
-endforeach()
-# These two differ from each other and from AMX in bf16 and int8, and kernels_int8 tries every level.
-foreach(set avx512 avx512f)
-    add_test(NAME selftest_cpu_${set} COMMAND asrtrain selftest --accelerator cpu --only bf16)
-    set_tests_properties(selftest_cpu_${set} PROPERTIES ENVIRONMENT ASRTRAIN_CPU=${set})
-endforeach()
+endfunction()
+add_lesser_selftest(portable)
+file(STRINGS /proc/cpuinfo has_avx512 REGEX "^flags.* avx512vl" LIMIT_COUNT 1)
+if(has_avx512)
+    add_lesser_selftest(avx2)
+    # These two differ from each other and from AMX in bf16 and int8, and kernels_int8 tries every level.
+    add_lesser_selftest(avx512 --only bf16)
+    add_lesser_selftest(avx512f --only bf16)
+endif()
 # Which GEMMs go to oneDNN by default depends on the CPU.
 add_test(NAME selftest_cpu_onednn COMMAND asrtrain selftest --accelerator cpu --only linear/f32)
 set_tests_properties(selftest_cpu_onednn PROPERTIES ENVIRONMENT ASRTRAIN_GEMM=onednn)

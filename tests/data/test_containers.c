@@ -438,10 +438,10 @@ static void other_formats_are_refused_by_name(void **state) {
 }
 
 /* libsndfile 1.2.0 does not release a Vorbis stream whose headers it fails to read. */
-// NOLINTBEGIN(bugprone-reserved-identifier): LeakSanitizer looks for this name
+// NOLINTBEGIN(clang-diagnostic-reserved-*): LeakSanitizer looks for this name
 const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void) { return "leak:vorbis_info_init"; }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(clang-diagnostic-reserved-*)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

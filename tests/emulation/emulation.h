@@ -7,7 +7,7 @@
 #include <functional>
 #include <string_view>
 
-#include "tests/emulation/counting.h"
+#include "tests/emulation/launch.h"
 
 namespace emulation {
 
@@ -33,8 +33,6 @@ bool has_faulted();
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
 /* The same for work that computes or copies, which is counted, and which a dry run leaves out. */
 cudaError_t enqueue_counted(cudaStream_t stream, LaunchCost cost, std::function<void()> work);
-/* Of the kernel that is launched next. */
-extern LaunchCost declared_cost;
 
 /* A traced build has these. The second gives the bytes of card memory moved since its last call, as Work counts. */
 __attribute__((weak)) void trace_access(const void *start, size_t bytes, bool writes);
@@ -45,9 +43,6 @@ constexpr size_t RESERVED_BYTES = 80ull << 30;
 /* Whether the bytes lie within one live allocation. */
 bool is_device_memory(const void *start, size_t bytes);
 
-/* Checks a launch and queues it. `arguments` are the kernel's, with their padding cleared. */
-cudaError_t launch(const cudaLaunchConfig_t &config, const void *kernel, const void *arguments, size_t argument_bytes,
-                   std::function<void()> thread);
 void run_grid(const cudaLaunchConfig_t &config, const std::function<void()> &thread);
 
 } // namespace emulation

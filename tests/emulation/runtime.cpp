@@ -158,7 +158,7 @@ cudaError_t enqueue_counted(cudaStream_t stream, LaunchCost cost, std::function<
 }
 
 cudaError_t launch(const cudaLaunchConfig_t &config, const void *kernel, const void *arguments, size_t argument_bytes,
-                   std::function<void()> thread) {
+                   ThreadCode thread) {
     if (emulation_call_fails("cudaLaunchKernelEx", "simt.cuh", 0)) return cudaErrorLaunchFailure;
     if (card_is("no-code")) return cudaErrorNoKernelImageForDevice;
     dim3 grid = config.gridDim, block = config.blockDim;
@@ -173,8 +173,11 @@ cudaError_t launch(const cudaLaunchConfig_t &config, const void *kernel, const v
     const uint64_t *words = static_cast<const uint64_t *>(arguments);
     if (std::any_of(words, words + argument_bytes / 8, is_host_pointer))
         return enqueue(config.stream, [] { fault(cudaErrorIllegalAddress, "a kernel was given a host pointer"); });
-    return enqueue_counted(config.stream, declared_cost,
-                           [config, thread = std::move(thread)] { run_grid(config, thread); });
+    std::vector<max_align_t> closure(CEIL_DIV(thread.closure_bytes, sizeof(max_align_t)));
+    memcpy(closure.data(), thread.closure, thread.closure_bytes);
+    return enqueue_counted(config.stream, declared_cost, [config, run = thread.run, closure = std::move(closure)] {
+        run_grid(config, [&] { run(closure.data()); });
+    });
 }
 
 } // namespace emulation

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "kernels/cuda/runtime/simt.cuh"
+#include "tests/emulation/emulation.h"
 
 #ifdef RACE_CHECK
 #include <sanitizer/tsan_interface.h>

@@ -5,12 +5,11 @@
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
 
-#include <algorithm>
 #include <cmath>
 #include <cstring>
-#include <tuple>
+#include <type_traits>
 
-#include "tests/emulation/emulation.h"
+#include "tests/emulation/launch.h"
 
 namespace emulation {
 
@@ -90,7 +89,10 @@ static cudaError_t queue_kernel(const cudaLaunchConfig_t &config, void (*kernel)
                                 Arguments... arguments) {
     uint64_t words[(CEIL_DIV(sizeof(Parameters), 8) + ... + 1)] = {}, *end = words;
     (emulation::append_words<Parameters>(end, arguments), ...);
-    return emulation::launch(config, (const void *)kernel, words, (end - words) * 8, [=] { kernel(arguments...); });
+    const auto closure = [=] { kernel(arguments...); };
+    static_assert((std::is_trivially_copyable_v<Arguments> && ...), "a card gets only the bytes of an argument");
+    auto run = [](const void *copy) { (*static_cast<decltype(&closure)>(copy))(); };
+    return emulation::launch(config, (const void *)kernel, words, (end - words) * 8, {run, &closure, sizeof closure});
 }
 
 template <typename T>
@@ -123,9 +125,17 @@ static void copy_async_wait() {
 extern uint3 threadIdx, blockIdx;
 extern dim3 blockDim, gridDim;
 inline unsigned thread_index_afresh() { return threadIdx.x; }
-using std::isfinite, std::max, std::min;
+using std::isfinite;
+template <typename T>
+T max(T a, T b) {
+    return a < b ? b : a;
+}
+template <typename T>
+T min(T a, T b) {
+    return b < a ? b : a;
+}
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's */
+/* NOLINTBEGIN(clang-diagnostic-reserved-*): the names are CUDA's */
 #define __launch_bounds__(...)
 /* Static shared memory would keep the previous block's values and hide a missing write. */
 #undef __shared__
@@ -154,4 +164,4 @@ inline int __ffs(int bits) { return __builtin_ffs(bits); }
 inline float __fdividef(float x, float y) { return x / y; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 #define __expf expf
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(clang-diagnostic-reserved-*) */

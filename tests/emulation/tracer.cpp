@@ -42,7 +42,7 @@ double traced_bytes() {
     void __tsan_read##size(void *start) { emulation::trace_access(start, size, false); }                               \
     void __tsan_write##size(void *start) { emulation::trace_access(start, size, true); }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the names are the compiler's */
+/* NOLINTBEGIN(clang-diagnostic-reserved-*): the names are the compiler's */
 extern "C" {
 ACCESSES(1)
 ACCESSES(2)
@@ -53,4 +53,4 @@ void __tsan_read_range(void *start, size_t bytes) { emulation::trace_access(star
 void __tsan_write_range(void *start, size_t bytes) { emulation::trace_access(start, bytes, true); }
 void __tsan_init() {}
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(clang-diagnostic-reserved-*) */

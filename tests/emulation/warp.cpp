@@ -1,5 +1,6 @@
 /* What a warp's instructions compute, lane by lane, as the PTX manual lays them out. */
 #include "kernels/cuda/runtime/simt.cuh"
+#include "tests/emulation/emulation.h"
 
 namespace emulation {
 namespace {

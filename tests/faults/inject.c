@@ -18,7 +18,7 @@
 
 #include "base/macros.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses): the linker sets these names */
+/* NOLINTBEGIN(clang-diagnostic-reserved-*, bugprone-macro-parentheses): the linker sets these names */
 extern const char __executable_start[], __etext[];
 
 enum { OWN_FRAMES = 2, SITE_FRAMES = 3, DESCRIPTORS_COUNTED = 256 };
@@ -118,4 +118,4 @@ WRAP(rename, int, (const char *from, const char *to), (from, to), ENOSPC, -1)
 WRAP(symlink, int, (const char *target, const char *path), (target, path), ENOSPC, -1)
 WRAP(unlink, int, (const char *path), (path), EROFS, -1)
 /* clang-format on */
-/* NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses) */
+/* NOLINTEND(clang-diagnostic-reserved-*, bugprone-macro-parentheses) */
