@@ -155,6 +155,26 @@ def test_a_failed_operation_is_reported_or_harmless(name, template, fresh_copy):
     assert outcomes[4]
 
 
+@pytest.mark.parametrize(
+    "arguments, mine",
+    [
+        (f"init --model packed.nemo --manifest {MANIFEST} --output mine.yaml", "mine.yaml"),
+        ("transcribe --model packed.nemo audio/0.flac --format srt --output audio/", "audio/0.srt"),
+    ],
+)
+def test_a_file_that_cannot_be_seen_is_not_replaced(arguments, mine, fresh_copy):
+    def survives(fails):
+        folder = fresh_copy()
+        (folder / mine).write_text("my own work")
+        run(arguments, folder, fails)
+        return any(path.is_file() and path.read_bytes() == b"my own work" for path in folder.rglob("*"))
+
+    calls = []
+    assert survives(lambda call: calls.append(call[:2]) or False)
+    sites = {site for site in calls if site[0] in ("stat", "access")}
+    assert sites and all(survives(lambda call, site=site: call[:2] == site) for site in sites)
+
+
 @pytest.mark.parametrize("name", COMMANDS if THOROUGH else ["resume"])
 def test_a_failed_allocation_ends_the_program_cleanly(name, template, fresh_copy):
     arguments, result, _ = COMMANDS[name]
