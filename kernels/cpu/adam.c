@@ -20,13 +20,16 @@ static void sum_squares(const void *job, Part part) {
     const GradientNorm *n = job;
     int64_t length = (part.end - part.first) * (GROUP / STREAMS);
     const float *grad = n->grad + part.first * GROUP;
-    Doubles sums = {0};
+    typedef double Half __attribute__((vector_size(sizeof(Vec)))); /* a sum in Doubles would go through memory */
+    Half sums[2] = {0};
     for (int64_t i = 0; i < length; i += LANES) UNROLLED for (int stream = 0; stream < STREAMS; stream++) {
-            Doubles g = __builtin_convertvector(load_streaming(grad + stream * length + i), Doubles);
-            sums += g * g;
+            Doubles wide = __builtin_convertvector(load_streaming(grad + stream * length + i), Doubles);
+            Half g[2];
+            memcpy(g, &wide, sizeof g);
+            sums[0] += g[0] * g[0], sums[1] += g[1] * g[1];
         }
     n->squares[part.index] = 0;
-    for (int lane = 0; lane < LANES; lane++) n->squares[part.index] += sums[lane];
+    for (int lane = 0; lane < LANES; lane++) n->squares[part.index] += sums[2 * lane / LANES][lane % (LANES / 2)];
 }
 
 typedef struct {

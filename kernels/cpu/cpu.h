@@ -4,7 +4,7 @@
 #include "kernels/device.h"
 
 /* A thread's fixed workspace for GEMMs, in floats. */
-enum { WORKER_A_FLOATS = 64 << 10, WORKER_B_FLOATS = 128 << 10, WORKER_SUM_FLOATS = 256 << 10 };
+enum { WORKER_A_FLOATS = 64 << 10, WORKER_B_FLOATS = 130 << 10, WORKER_SUM_FLOATS = 256 << 10 };
 
 typedef struct {
     float a[WORKER_A_FLOATS], b[WORKER_B_FLOATS], sums[WORKER_SUM_FLOATS];

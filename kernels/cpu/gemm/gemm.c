@@ -10,11 +10,14 @@
 #include "kernels/cpu/gemm/tile.h"
 
 enum {
-    BLOCK_WORDS = WORKER_B_FLOATS * LANES / 16, /* of b */
-    PREFETCH_FROM = 16 << 10,                   /* words of b: a smaller block would not repay its prefetches */
+    BLOCK_WORDS = (8 << 10) * LANES, /* of b */
+    INT16_BLOCK_WORDS = 128 << 10,   /* more, since a is quantized again for each block */
+    PREFETCH_FROM = 16 << 10,        /* words of b: a smaller block would not repay its prefetches */
     PREFETCH_LINES = 1024,
     AMX_PREFETCH_LINES = 4096, /* its tile has four times the rows */
 };
+
+_Static_assert(MAX(BLOCK_WORDS, INT16_BLOCK_WORDS + BLOCK_COLUMNS) <= WORKER_B_FLOATS, "a block fits the workspace");
 
 /* A patch of the result, and a stretch of its sum. */
 typedef struct {
@@ -37,7 +40,7 @@ static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
     Cut c = {p, region, .kind = p->quads ? p->quads : word_kind(workspace, p->a.type == p->b.type ? p->a.type : F32)};
     c.depth = block_depth(p->k, c.kind, p->a.layout);
     int words = packed_words(c.depth, c.kind), unit = IS_AMX(c.kind) ? AMX_TILE : PANEL;
-    int most_cols = MIN(BLOCK_WORDS / words / unit * unit, BLOCK_COLUMNS);
+    int most_cols = MIN((is_int16(c.kind) ? INT16_BLOCK_WORDS : BLOCK_WORDS) / words / unit * unit, BLOCK_COLUMNS);
     c.cols = (int)even_block(region.cols, most_cols, unit);
     bool needs_sums = c.depth < p->k && p->to.type != F32;
     c.rows = needs_sums ? (int)even_block(region.rows, WORKER_SUM_FLOATS / most_cols, 1) : region.rows;
