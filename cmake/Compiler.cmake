@@ -16,6 +16,8 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(
     "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wvla;-Wno-missing-field-initializers;-fopenmp-simd>"
     "$<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes;-Wstrict-prototypes>")
+# clang warns where it declines a pragma to unroll or vectorise, as it does under sanitizers. The results are the same.
+add_compile_options($<$<COMPILE_LANG_AND_ID:C,Clang>:-Wno-pass-failed>)
 if(ASRTRAIN_WERROR)
     add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
 endif()
