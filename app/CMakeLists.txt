@@ -14,6 +14,7 @@ foreach(program asrtrain asrtrain_installed)
     target_link_libraries(${program} PRIVATE asr_app)
     set_target_properties(${program} PROPERTIES ENABLE_EXPORTS ON) # the CUDA module calls back into the program
 endforeach()
+add_dependencies(asrtrain asrtrain_installed) # so that an installation is never the older one
 # That module lies beside the program in the build folder, and in a folder of its own once installed.
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(asrtrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR} BUILD_RPATH $ORIGIN)

@@ -3,6 +3,7 @@
  * -march=native. */
 #include <omp.h>
 #include <stdio.h>
+
 /* Enough independent chains to hide the latency, and few enough to stay in registers. */
 #ifdef __AVX512F__
 #include <immintrin.h>

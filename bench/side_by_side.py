@@ -30,6 +30,8 @@ class Result:
     planned_bytes: int
     ours: runs.Run
     nemo: runs.Run | None
+    nemo_precision: str
+    nemo_peak_speed: float
 
     def other_cores(self) -> float:
         return max(run.process.other_cores for run in (self.ours, self.nemo) if run)
@@ -40,9 +42,10 @@ class Result:
             "Workload": self.row,
             "asrtrain, audio-s/s": f"{ours.speed():.1f}",
             "NeMo, audio-s/s": nemo and f"{nemo.speed():.1f}",
+            "NeMo's precision": nemo and self.nemo_precision,
             "Ratio": nemo and f"{ours.speed() / nemo.speed():.2f}x",
             "Share of peak": f"{ours.speed() / self.peak_speed:.0%}",
-            "NeMo's share": nemo and f"{nemo.speed() / self.peak_speed:.0%}",
+            "NeMo's share": nemo and f"{nemo.speed() / self.nemo_peak_speed:.0%}",
             "Memory, GB": f"{ours.process.peak_bytes / 1e9:.2f}",
             "Planned": f"{self.planned_bytes / 1e9:.2f} ({self.planned_bytes / ours.process.peak_bytes - 1:+.1%})",
             "NeMo's memory": nemo and f"{nemo.process.peak_bytes / 1e9:.2f}",
@@ -111,15 +114,18 @@ def benchmark(arguments: argparse.Namespace, work: Path) -> None:
         if arguments.verbose:
             print(ours.process.log, file=sys.stderr)
         # Without bf16 instructions, NeMo is far quicker in fp32.
-        for_nemo = overrides if precision in peak else [*overrides, "trainer.precision=32"]
+        nemo_precision = precision if precision in peak else "fp32"
+        for_nemo = [*overrides, f"trainer.precision={PRECISIONS[nemo_precision]}"]
         nemo = runs.run_peer(python, "nemo", for_nemo, work / "nemo.jsonl") if python else None
         if name == "large" and not start_up:
             seconds = seconds_to_step_1(asrtrain, overrides, work / row / "checkpoints/bench.nemo", work / "start")
             start_up = f"- Step 1 starts after {seconds:.1f} s, from a {plan['parameters'] / 1e6:.0f}M checkpoint."
         shutil.rmtree(work / row)
         # Where the bf16 instructions are the slower ones, as on Intel's cores, bf16 is best widened to fp32.
-        peak_speed = (max(peak.values()) if precision == "bf16" else peak["fp32"]) / WORKLOADS[name].gigaflop
-        results.append(Result(row, peak_speed, plan["memory"]["total_bytes"], ours, nemo))
+        gigaflop = WORKLOADS[name].gigaflop
+        speeds = {"fp32": peak["fp32"] / gigaflop, "bf16": max(peak.values()) / gigaflop}
+        planned = plan["memory"]["total_bytes"]
+        results.append(Result(row, speeds[precision], planned, ours, nemo, nemo_precision, speeds[nemo_precision]))
 
     print_table(results)
     if start_up:

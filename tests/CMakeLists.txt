@@ -45,7 +45,7 @@ function(add_lesser_selftest set)
 endfunction()
 add_lesser_selftest(portable)
 file(STRINGS /proc/cpuinfo has_avx512 REGEX "^flags.* avx512vl" LIMIT_COUNT 1)
-if(has_avx512)
+if(has_avx512) # otherwise these would all repeat selftest_cpu
     add_lesser_selftest(avx2)
     # These two differ from each other and from AMX in bf16 and int8, and kernels_int8 tries every level.
     add_lesser_selftest(avx512 --only bf16)

@@ -13,7 +13,6 @@
 /* For loops over registers, whose counts are constants once inlined. */
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
-#pragma clang diagnostic ignored "-Wpass-failed" /* sanitizers can stop it, and then speed does not matter */
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
@@ -135,13 +134,15 @@ typedef enum {
     WORD_FLOAT,
     WORD_PAIR, /* two bf16 */
     WORD_PAIR_AMX,
-    WORD_PAIR_INT16,
-    WORD_QUAD,      /* four bytes: unsigned in a, and within +-63 in b, so that two products fit 16 bits */
-    WORD_QUAD_VNNI, /* the same, with any b */
+    WORD_PAIR_INT16, /* two bf16, turned into int16; from here on, sums are integers */
+    WORD_QUAD,       /* four bytes: unsigned in a, and within +-63 in b, so that two products fit 16 bits */
+    WORD_QUAD_VNNI,  /* the same, with any b */
     WORD_QUAD_AMX,
 } WordKind;
 
-INLINE bool is_pair(WordKind kind) { return HAS_PAIRS && kind >= WORD_PAIR && kind <= WORD_PAIR_INT16; }
+INLINE bool is_pair(WordKind kind) {
+    return HAS_PAIRS && (kind == WORD_PAIR || kind == WORD_PAIR_AMX || kind == WORD_PAIR_INT16);
+}
 INLINE bool is_int16(WordKind kind) { return HAS_INT16 && kind == WORD_PAIR_INT16; }
 /* A macro, so that the levels without AMX's functions drop their calls even when they are not optimised. */
 #define IS_AMX(kind) (HAS_BF16 && ((kind) == WORD_PAIR_AMX || (kind) == WORD_QUAD_AMX))
@@ -181,16 +182,17 @@ INLINE Vec words_multiply_add(Vec sum, Vec a, const Vec *b, WordKind kind) {
 #endif
 }
 
-/* A row of one or two sums. Zen 3 fills its pipes best when both products come before both additions. */
+/* A row of one or two sums. Zen 3 fills its pipes best when both products come before both additions. Without
+ * volatile, clang loads b early and spills sums. */
 INLINE void int16_multiply_add(Vec *sums, Vec a, const Vec *b, int vectors) {
 #if HAS_INT16
     Vec products;
     if (vectors == 1)
         __asm__("vpmaddwd %2, %1, %1; vpaddd %1, %0, %0" : "+v"(sums[0]), "+v"(a) : "v"(b[0]));
     else
-        __asm__("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
-                : "+v"(sums[0]), "+v"(sums[1]), "+&v"(a), "=&v"(products)
-                : "v"(b[0]), "v"(b[1]));
+        __asm__ volatile("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
+                         : "+v"(sums[0]), "+v"(sums[1]), "+&v"(a), "=&v"(products)
+                         : "v"(b[0]), "v"(b[1]));
 #else
     (void)sums, (void)a, (void)b, (void)vectors;
 #endif

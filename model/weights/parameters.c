@@ -253,6 +253,7 @@ void entry_load_mapped(Parameters *p, Entry *entry, Mapping values, Origin origi
     Parameter *parameter = entry->parameter;
     bool is_used_as_stored = !p->device->is_gpu && is_frozen_matrix(parameter) && !entry->swap[0];
     size_t bytes = tensor_count(&parameter->tensor) * sizeof(float);
+    /* A whole matrix keeps its file's mapping. The parts of a stacked one are moved side by side. */
     if (is_used_as_stored && !entry->offset && !parameter->mapping.data)
         parameter->mapping = values.bytes == bytes ? values : mapping_reserve(bytes, values);
     if (parameter->mapping.data) {

@@ -4,6 +4,7 @@
  * the wait for each block would show, so the tile asks memory for the next operands as it works. */
 #include "kernels/cpu/gemm/gemm.h"
 
+#include <assert.h>
 #include <dnnl.h>
 
 #include "kernels/cpu/gemm/amx.h"
@@ -37,6 +38,7 @@ typedef struct {
 } Cut;
 
 static Cut cut_region(const Workspace *workspace, const Gemm *p, Patch region) {
+    assert(!HAS_PAIRS || p->b.layout != PACKED || p->a.type == p->b.type);
     Cut c = {p, region, .kind = p->quads ? p->quads : word_kind(workspace, p->a.type == p->b.type ? p->a.type : F32)};
     c.depth = block_depth(p->k, c.kind, p->a.layout);
     int words = packed_words(c.depth, c.kind), unit = IS_AMX(c.kind) ? AMX_TILE : PANEL;
@@ -113,7 +115,7 @@ INLINE void prefetches_add_b(Prefetches *f, const Cut *c, const Block *block, in
         prefetches_add(f, b, block->depth, block->patch.cols, share, shares);
         return;
     }
-    int words = packed_words(block->depth, c->kind), stretch = CEIL_DIV(words, shares), first = share * stretch;
+    int words = panel_words(block->depth, c->kind), stretch = CEIL_DIV(words, shares), first = share * stretch;
     int panel = panel_width(c->kind);
     if (first < words)
         prefetches_add(f, (Matrix){(float *)b.data + first * panel, F32, b.stride * panel},

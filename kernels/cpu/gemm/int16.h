@@ -1,9 +1,9 @@
-/* bf16 operands in block floating point, for AVX2, which multiplies int16 at twice the rate of fp32.
+/* bf16 operands in block floating point, for AVX2, which multiplies int16 faster than fp32.
  *
  * Within a block of the sum, a row of a or a column of b becomes integers and a scale, which is stored as one more word
  * after them. The scale is the power of two that puts the integers' Euclidean norm just under 2^15, so by
- * Cauchy-Schwarz no dot product can overflow 32 bits. Values over a 128th of the norm stay exact, and the error of the
- * rest is far below that of rounding to bf16. */
+ * Cauchy-Schwarz no dot product can overflow 32 bits. Values over a 128th of the norm stay exact, and the rest move by
+ * at most 2^-15 of it. That holds for norms from 2^-58 to 2^64; larger ones give NaN. */
 #pragma once
 
 #include "kernels/cpu/simd.h"
@@ -39,7 +39,7 @@ INLINE void int16_from_lanes(Vec *pairs, int words, int stride) {
     pairs_quantize(pairs, words, stride, pairs_sum_squares(pairs, words, stride));
 }
 
-/* Where the vectors run along the sum, and end in zeros. It needs room for one more. */
+/* Where the vectors run along the sum, and end in zeros. It overwrites the vector after them. */
 INLINE void int16_from_row(Vec *pairs, int words) {
     int count = CEIL_DIV(words, LANES);
     pairs_quantize(pairs, count, 1, splat(lanes_sum(pairs_sum_squares(pairs, count, 1))));

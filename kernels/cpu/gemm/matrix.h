@@ -60,7 +60,8 @@ INLINE Matrix matrix_from(Matrix m, int64_t row, int64_t col) {
     return m;
 }
 
-/* The type in which a kernel best keeps the operands that it makes for itself. */
+/* The type in which a kernel best keeps the operands that it makes for a short or thin GEMM, which would not repay
+ * a turn into int16. */
 INLINE DType operand_type(DType activations) { return HAS_BF16 ? activations : F32; }
 
 /* Some rows and columns of a result. */

@@ -1,4 +1,4 @@
-/* Packs the operands of GEMMs. Sources are often far out in memory, so each loop asks for the next rows. */
+/* Packs the operands of GEMMs. Sources are often far out in memory, so the loops ask for the next rows. */
 #include "kernels/cpu/gemm/pack.h"
 
 #include "kernels/cpu/gemm/amx.h"
@@ -38,7 +38,7 @@ INLINE void pack_along(Vec *panels, int panel_depth, const Matrix *source, int d
             Vec square[LANES];
             UNROLLED for (int i = 0; i < LANES; i++) square[i] = words_along((Row){rows[i], type}, w, depth, paired);
             /* Rows 4 KiB apart share a set of the first-level cache, and on AVX2's CPUs more would evict these. */
-            if (LANES == 16)
+            if (LANES != 8)
                 UNROLLED for (int i = 0; i < LANES; i++) prefetch((uintptr_t)rows[i] + soon + w * word_bytes);
             transpose(square);
             UNROLLED for (int i = 0; i < LANES; i++) if (w + i < words) to[(w + i) * PANEL_VECTORS] = square[i];
@@ -93,8 +93,10 @@ void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, Wor
 }
 
 Matrix matrix_carve_packed(Carver *carver, DType type, int k, int n) {
-    int words = HAS_BF16 && type == BF16 ? packed_words(k, WORD_PAIR_AMX) : k; /* enough for either tile */
-    if (HAS_INT16 && type == BF16) words = words_in(k, true) + CEIL_DIV(k, block_depth(k, WORD_PAIR_INT16, ROW_MAJOR));
+    int words = !HAS_PAIRS || type != BF16 ? k
+                : HAS_INT16
+                    ? words_in(k, true) + CEIL_DIV(k, block_depth(k, WORD_PAIR_INT16, ROW_MAJOR)) /* and scales */
+                    : packed_words(k, WORD_PAIR_AMX); /* enough for either tile */
     return (Matrix){carve(carver, (int64_t)words * ROUND_UP(n, PANEL), sizeof(float)), type, words, PACKED};
 }
 

@@ -20,8 +20,10 @@ INLINE int packed_words(int64_t depth, WordKind kind) {
     return ROUND_UP(words_in(depth, is_pair(kind)), IS_AMX(kind) ? LANES : 1);
 }
 
-/* What a block takes of a panel. */
+/* With the scale that follows them in int16. */
 INLINE int panel_words(int64_t depth, WordKind kind) { return packed_words(depth, kind) + is_int16(kind); }
+
+_Static_assert(!HAS_INT16 || BLOCK_DEPTH <= 256, "matrix_pack cuts int16 into blocks without knowing a's layout");
 
 /* The elements in each block of a sum of k. A transposed a is dear to read, and a shallower block is wider, so that it
  * is read fewer times. AMX needs its rows of a to stay in the first-level cache. */
@@ -51,6 +53,6 @@ typedef struct {
 /* Leaves a where it lies if it can, and otherwise copies it into `room`, of WORKER_A_FLOATS. */
 void strip_prepare(Strip *strip, float *room, Matrix a, int rows, int depth, WordKind kind) PER_LEVEL(strip_prepare);
 
-/* Room for a [k, n] second operand that many GEMMs will use. Its type must be that of their first operands. */
+/* Room for a [k, n] second operand that many GEMMs will use. They must have that k, and first operands of that type. */
 Matrix matrix_carve_packed(Carver *carver, DType type, int k, int n) PER_LEVEL(matrix_carve_packed);
 void matrix_pack(const Cpu *cpu, Matrix packed, Matrix source, int k, int n) PER_LEVEL(matrix_pack);

@@ -24,7 +24,7 @@ typedef struct {
 static Network network_carve(const Joint *j, int tiles, Carver *scratch) {
     Network n = {j, j->weight.cols, (int)j->weight.rows};
     n.weight = matrix_carve_packed(scratch, j->weight.type, n.width, n.outputs);
-    n.hidden = matrix_carve(scratch, HAS_PAIRS ? j->f.type : F32, (int64_t)tiles * TILE, n.width);
+    n.hidden = matrix_carve(scratch, HAS_PAIRS ? n.weight.type : F32, (int64_t)tiles * TILE, n.width);
     n.logits = matrix_carve(scratch, F32, (int64_t)tiles * TILE, n.outputs);
     return n;
 }
