@@ -15,13 +15,10 @@ import runs
 BATCH_SIZE = 16
 
 
-def best_of(repeats: int, work: Callable[[], list[str]]) -> tuple[float, list[str]]:
-    trials = []
-    for _ in range(repeats):
-        start = time.monotonic()
-        texts = work()
-        trials.append((time.monotonic() - start, texts))
-    return min(trials)
+def timed(work: Callable[[], list[str]]) -> tuple[float, list[str]]:
+    start = time.monotonic()
+    texts = work()
+    return time.monotonic() - start, texts
 
 
 def by_transformers(name: str, clips: list[runs.Row]) -> Callable[[], list[str]]:
@@ -52,7 +49,7 @@ def main() -> None:
     parser.add_argument("--model", default="nvidia/parakeet-tdt-0.6b-v3", help="a TDT in Transformers' format")
     parser.add_argument("--asrtrain", type=Path, default=runs.HERE.parent / "build/asrtrain", metavar="PATH")
     parser.add_argument("--precisions", nargs="+", default=["32", "bf16", "int8"])
-    parser.add_argument("--repeats", type=int, default=2, help="the quickest counts; default: 2")
+    parser.add_argument("--repeats", type=int, default=3, help="the quickest counts; default: 3")
     arguments = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", "2")
     folder = arguments.manifest.resolve().parent
@@ -62,13 +59,15 @@ def main() -> None:
         command = arguments.asrtrain, "transcribe", "--model", arguments.model, *words
         return lambda: runs.measure(*command).output.splitlines()
 
-    first, _ = best_of(5, by_asrtrain(clips[0]["audio_filepath"]))
+    first, _ = min(timed(by_asrtrain(clips[0]["audio_filepath"])) for _ in range(5))
     works = {"Transformers, fp32": by_transformers(arguments.model, clips)}
     for precision in arguments.precisions:
         works[f"asrtrain, {precision}"] = by_asrtrain(
             "--manifest", arguments.manifest, f"trainer.precision={precision}"
         )
-    results = {name: best_of(arguments.repeats, work) for name, work in works.items()}
+    # They take turns, so that a change in the host's speed falls on all.
+    rounds = [{name: timed(work) for name, work in works.items()} for _ in range(arguments.repeats)]
+    results = {name: min(trials[name] for trials in rounds) for name in works}
     peer_seconds, peer_texts = results["Transformers, fp32"]
     print("| Program | Seconds | Ratio | Transcripts as Transformers' |\n|---|--:|--:|--:|")
     for name, (seconds, texts) in results.items():
