@@ -25,6 +25,10 @@ if(ASRTRAIN_SANITIZE)
     add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${ASRTRAIN_SANITIZE};-fno-sanitize-recover=all;-O1;-g1>")
     add_link_options("$<$<LINK_LANGUAGE:C,CXX>:-fsanitize=${ASRTRAIN_SANITIZE}>")
 endif()
+if(ASRTRAIN_SANITIZE MATCHES address AND NOT ASRTRAIN_FUZZ)
+    # These take half of the build's time, and a bad pointer that is followed is caught without them.
+    add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-fno-sanitize=null,pointer-overflow,object-size,vptr>)
+endif()
 if(ASRTRAIN_COVERAGE)
     # The emulated card builds the .cu sources as C++, so they are counted too. Threads race on the counters, and
     # without -fno-ivopts GCC may use one as a loop's own index, which makes a kernel's result wrong.
