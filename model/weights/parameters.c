@@ -250,6 +250,7 @@ void entry_load(Parameters *p, Entry *entry, const float *values, Origin origin)
 }
 
 void entry_load_mapped(Parameters *p, Entry *entry, Mapping values, Origin origin) {
+    assert(values.data);
     Parameter *parameter = entry->parameter;
     bool is_used_as_stored = !p->device->is_gpu && is_frozen_matrix(parameter) && !entry->swap[0];
     size_t bytes = tensor_count(&parameter->tensor) * sizeof(float);
