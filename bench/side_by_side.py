@@ -121,8 +121,8 @@ def benchmark(arguments: argparse.Namespace, work: Path) -> None:
             seconds = seconds_to_step_1(asrtrain, overrides, work / row / "checkpoints/bench.nemo", work / "start")
             start_up = f"- Step 1 starts after {seconds:.1f} s, from a {plan['parameters'] / 1e6:.0f}M checkpoint."
         shutil.rmtree(work / row)
-        # Where the bf16 instructions are the slower ones, as on Intel's cores, bf16 is best widened to fp32.
         gigaflop = WORKLOADS[name].gigaflop
+        # Where the bf16 instructions are the slower ones, as on Intel's cores, bf16 is best widened to fp32.
         speeds = {"fp32": peak["fp32"] / gigaflop, "bf16": max(peak.values()) / gigaflop}
         planned = plan["memory"]["total_bytes"]
         results.append(Result(row, speeds[precision], planned, ours, nemo, nemo_precision, speeds[nemo_precision]))

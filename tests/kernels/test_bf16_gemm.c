@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "kernels/ops.h"
-#include "tests/support/support.h"
+#include "tests/kernels/levels.h"
 
 /* Element k of one of an operand's vectors, from a normal draw. */
 typedef float Pattern(float draw, int vector, int k);
@@ -72,23 +72,16 @@ static void check_product(Device *device, Pattern *pattern, int depth, bool tran
     free(a.data), free(b.data);
 }
 
-static void test_every_level(void **state) {
-    (void)state;
-    static const char *const levels[] = {"portable", "avx2", "avx512f", "avx512", "amx"};
+static void check_products(Device *device) {
     static Pattern *const patterns[] = {normal, aligned, lone, far_apart, outlier, with_zeros, with_nan, with_infinity};
     static const int depths[] = {7, 16, 331, 512, 1101};
-    for (size_t level = 0; level < COUNT(levels); level++) {
-        setenv("ASRTRAIN_CPU", levels[level], 1);
-        Device *device;
-        Report report = {0};
-        Status status = cpu_device_open(&device, &report);
-        report_free(&report);
-        if (status == ST_CONFIG && level) continue; /* not a level of this architecture */
-        assert_int_equal(status, ST_OK);
-        for (size_t p = 0; p < COUNT(patterns); p++)
-            for (size_t d = 0; d < 2 * COUNT(depths); d++) check_product(device, patterns[p], depths[d / 2], d % 2);
-        device_close(device);
-    }
+    for (size_t p = 0; p < COUNT(patterns); p++)
+        for (size_t d = 0; d < 2 * COUNT(depths); d++) check_product(device, patterns[p], depths[d / 2], d % 2);
+}
+
+static void test_every_level(void **state) {
+    (void)state;
+    at_each_level(check_products);
 }
 
 int main(void) {

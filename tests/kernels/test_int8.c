@@ -3,7 +3,7 @@
 
 #include "kernels/int8.h"
 #include "kernels/ops.h"
-#include "tests/support/support.h"
+#include "tests/kernels/levels.h"
 
 typedef struct {
     int rows, inputs, outputs;
@@ -59,18 +59,9 @@ static double error_of(Device *device, DType type, Shape s, float poison) {
     return sqrt(error / size);
 }
 
-static void test_every_level(void **state) {
-    (void)state;
-    static const char *const levels[] = {"portable", "avx2", "avx512f", "avx512", "amx"};
-    for (size_t i = 0; i < COUNT(levels) * 2; i++) {
-        setenv("ASRTRAIN_CPU", levels[i / 2], 1);
-        Device *device;
-        Report report = {0};
-        Status status = cpu_device_open(&device, &report);
-        report_free(&report);
-        if (status == ST_CONFIG && i / 2) continue; /* not a level of this architecture */
-        assert_int_equal(status, ST_OK);
-        DType type = i % 2 ? BF16 : F32;
+static void check_errors(Device *device) {
+    for (int i = 0; i < 2; i++) {
+        DType type = i ? BF16 : F32;
         /* Seven bits over 3.5 deviations leave 1.6% in a weight, and eight leave 0.8% in the input. */
         assert_true(error_of(device, type, (Shape){.rows = 9, .inputs = 4, .outputs = 33}, 0) < 0.02);
         assert_true(error_of(device, type, (Shape){.rows = 70, .inputs = 180, .outputs = 53, .swish = true}, 0) < 0.02);
@@ -80,8 +71,12 @@ static void test_every_level(void **state) {
         assert_true(error_of(device, type, (Shape){.rows = 8, .inputs = 1024, .outputs = 200, .outlier = 25}, 0) <
                     0.03);
         assert_true(isnan(error_of(device, type, (Shape){.rows = 2, .inputs = 64, .outputs = 9}, NAN)));
-        device_close(device);
     }
+}
+
+static void test_every_level(void **state) {
+    (void)state;
+    at_each_level(check_errors);
 }
 
 int main(void) {
